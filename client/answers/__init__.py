@@ -1,0 +1,20 @@
+"""How each query is computed. Only the gate calls these."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mammofed.client.answers import evaluation, sums, training
+from mammofed.client.dataset import Rows
+
+# Each takes its query and the view's rows, and gives the flat vector that the query reads.
+ANSWERS: dict[str, Callable[[Any, Rows], NDArray[Any]]] = {
+    "count": evaluation.count,
+    "moments": sums.moments,
+    "gradient": sums.gradient,
+    "train": training.train,
+    "score": evaluation.score,
+    "spread": evaluation.spread,
+    "summary": evaluation.summary,
+}

@@ -1,0 +1,5 @@
+"""The budget commands."""
+
+from mammofed.common import terminal
+
+app = terminal.commands()

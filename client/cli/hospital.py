@@ -1,0 +1,5 @@
+"""The hospital commands."""
+
+from mammofed.common import terminal
+
+app = terminal.commands()

@@ -1,0 +1,5 @@
+"""The preview commands."""
+
+from mammofed.common import terminal
+
+app = terminal.commands()

@@ -1,0 +1,1 @@
+"""From prepared pictures to rows of numbers."""

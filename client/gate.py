@@ -1,0 +1,157 @@
+"""The gate: the only way out of a hospital. `respond` takes every step, in one fixed order."""
+
+import logging
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from mammofed.client.answers import ANSWERS
+from mammofed.client.dataset import Dataset
+from mammofed.client.memory import Memory
+from mammofed.client.policy import Policy
+from mammofed.common import masking, wire
+from mammofed.common.backbones import backbone_path, keep_backbone
+from mammofed.common.errors import Code, Refused
+from mammofed.common.messages import MAX_MESSAGE_BYTES, Ask, Close, Open, Reply, Request
+from mammofed.common.predictors.network import Network
+from mammofed.common.queries import AnyQuery
+from mammofed.common.queries.training import Train
+from mammofed.common.study import Study
+
+log = logging.getLogger(__name__)
+
+
+class Studies(Protocol):
+    """Where a site keeps its decisions."""
+
+    def offer(self, study: Study) -> None:
+        """Take note of a study that awaits a decision. Called again and again until then."""
+
+    def approved(self, study_id: str) -> Dataset | None:
+        """The snapshot that the study works on, while it is approved."""
+
+    def finish(self, study_id: str, files: dict[str, bytes]) -> None:
+        """Keep the result of an approved study. The file names are the coordinator's."""
+
+
+class Gate:
+    def __init__(
+        self, name: str, key: X25519PrivateKey, policy: Policy, studies: Studies, memory: Memory
+    ) -> None:
+        self.name, self.policy = name, policy
+        self._key, self._studies, self._memory = key, studies, memory
+        self.last_error: Exception | None = None  # for the site's own staff; never sent
+
+    def respond(self, message: bytes) -> bytes:
+        """Answer or refuse. Whatever goes wrong, only a fixed code leaves."""
+        try:
+            body = _decode(message)
+            if isinstance(body, Ask):
+                return self._answer(body)
+            if isinstance(body, Open):
+                self._open(body)
+            else:
+                self._approved(body.study)
+                self._studies.finish(body.study, {n: a.tobytes() for n, a in body.files.items()})
+            return wire.encode(Reply())
+        except Exception as error:
+            return wire.encode(Reply(refusal=self._refuse(error).name))
+
+    def _open(self, offer: Open) -> None:
+        study = offer.study
+        if study.roster.get(self.name) != masking.public_key(self._key):
+            raise Refused(Code.NOT_APPROVED, "the study does not list this site with its own key")
+        self._studies.offer(study)
+        self.policy.admit_study(study)
+        store: Path = self._approved(study.id).inputs.cache.folder
+        if study.backbone and offer.backbone is not None:
+            keep_backbone(store, offer.backbone.tobytes(), expected=study.backbone)
+        if study.backbone and not backbone_path(store, study.backbone).exists():
+            raise Refused(Code.NEEDS_BACKBONE)
+
+    def _approved(self, study_id: str) -> Dataset:
+        dataset = self._studies.approved(study_id)
+        if dataset is None or dataset.study.id != study_id:
+            raise Refused(Code.NOT_APPROVED)
+        self.policy.admit_study(dataset.study)
+        self.policy.admit_cohort(len(dataset.patients))
+        return dataset
+
+    def _answer(self, ask: Ask) -> bytes:
+        dataset = self._approved(ask.study)
+        study = dataset.study
+        self._check_within(study, ask)
+        digest = wire.digest(*ask.queries)
+        if (stored := self._memory.recall(ask, digest)) is not None:
+            return stored
+        self.policy.admit_request(ask, self._memory.asked(ask))
+        keys = {site: study.roster[site] for site in ask.roster}
+        answers = []
+        for place, query in enumerate(ask.queries):
+            answer = self._compute(query, dataset)
+            if keys:
+                label = repr((study.id, ask.number, place, sorted(keys), digest)).encode()
+                masking.add_masks(answer, self._key, self.name, keys, label)
+            answers.append(answer)
+        reply = wire.encode(Reply(answers=tuple(answers)))
+        self._memory.remember(ask, digest, reply)
+        return reply
+
+    def _check_within(self, study: Study, ask: Ask) -> None:
+        settings, roster = study.settings, set(ask.roster)
+        for query in ask.queries:
+            if query.kind not in settings.method.queries:
+                raise Refused(Code.OUTSIDE_STUDY, f"{settings.model} asks no {query.kind} query")
+            if query.view.split != "train" and query.kind in ("train", "gradient"):
+                raise Refused(Code.OUTSIDE_STUDY, "only training patients are learned from")
+            for model in getattr(query, "models", [getattr(query, "model", None)]):
+                if isinstance(model, Network) and (
+                    model.architecture != settings.backbone.name
+                    or settings.method.family != "network"
+                ):
+                    raise Refused(Code.OUTSIDE_STUDY, "the network is not the study's")
+        if not roster:
+            if settings.federation.masking and any(q.kind != "summary" for q in ask.queries):
+                raise Refused(Code.OUTSIDE_STUDY, "the study is masked and the request is not")
+            return
+        whole = len(study.roster)
+        training = all(isinstance(query, Train) for query in ask.queries)
+        enough = min(settings.federation.quorum or whole, whole) if training else whole
+        listed = self.name in roster and roster <= study.roster.keys()
+        if not listed or not enough <= len(roster) == len(ask.roster):
+            raise Refused(Code.OUTSIDE_STUDY, "the request's roster is not the study's")
+
+    def _compute(self, query: AnyQuery, dataset: Dataset) -> NDArray[Any]:
+        try:
+            with np.errstate(all="ignore"):
+                values = ANSWERS[query.kind](query, dataset.rows(query.view))
+                return query.ring.encode(values.ravel(), len(dataset.study.roster))
+        except OverflowError as error:
+            raise Refused(Code.DIVERGED, f"{query.kind}: {error}") from error
+
+    def _refuse(self, error: Exception) -> Code:
+        code = error.code if isinstance(error, Refused) else Code.FAILED
+        # A coordinator that waits for approval asks again and again; once in the logs is enough.
+        if code != Code.NEEDS_BACKBONE and repr(error) != repr(self.last_error):
+            log.warning("Refused a request: %s", error, exc_info=code == Code.FAILED)
+            try:
+                self._memory.note(event="refusal", code=code.name)
+            except Exception:
+                log.exception("The audit log cannot be written")
+        self.last_error = error
+        return code
+
+
+def _decode(message: bytes) -> Open | Ask | Close:
+    if len(message) > MAX_MESSAGE_BYTES:
+        raise Refused(Code.TOO_LARGE)
+    try:
+        return wire.decode(Request, message).body
+    except ValueError as error:
+        problems = error.errors() if isinstance(error, ValidationError) else []
+        other_version = any(problem["loc"] == ("protocol",) for problem in problems)
+        raise Refused(Code.VERSION if other_version else Code.MALFORMED) from error

@@ -1,0 +1,39 @@
+"""Prepared pictures and their features, keyed by content and recipe."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import safetensors.numpy
+
+from mammofed.client.imaging.picture import Picture
+from mammofed.common.storage import open_database
+
+
+def cache_key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        schema = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)"
+        self._database = open_database(folder / "cache.sqlite", schema, version=1, durable=False)
+
+    def get(self, key: str) -> bytes | None:
+        row = self._database.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
+        with self._database:
+            self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+
+    def picture(self, key: str) -> Picture:
+        stored = self.get(key)
+        if stored is None:
+            raise KeyError(f"the cache in {self.folder} has lost a prepared image")
+        return Picture(**safetensors.numpy.load(stored))
+
+
+def packed(picture: Picture) -> bytes:
+    return safetensors.numpy.save({k: v for k, v in vars(picture).items() if v is not None})

@@ -1,0 +1,52 @@
+"""A hospital's own rules. The coordinator cannot loosen them."""
+
+from pydantic import Field
+
+from mammofed.common.catalog import QUERIES, Release
+from mammofed.common.errors import Code, Refused
+from mammofed.common.messages import Ask
+from mammofed.common.queries.evaluation import Summary
+from mammofed.common.schema import Frozen
+from mammofed.common.study import Study
+
+
+class Policy(Frozen):
+    releases: tuple[Release, ...] = Field(
+        ("weights", "metrics"),
+        description="What may leave. Add statistics to allow masked histograms of features.",
+    )
+    require_masking: bool = Field(
+        True, description="Give out nothing but this site's own metrics without a mask."
+    )
+    min_sites: int = Field(3, ge=1, description="Sites, this one included, that share each total.")
+    min_patients: int = Field(10, ge=1, description="Patients this site must have for a study.")
+    max_queries: int = Field(20_000, ge=1, description="Queries answered in one study.")
+    max_summaries: int = Field(
+        4, ge=0, description="Times that one study may ask for this site's own metrics."
+    )
+
+    def admit_study(self, study: Study) -> None:
+        settings = study.settings
+        if extra := [r for r in settings.method.releases if r not in self.releases]:
+            raise Refused(Code.POLICY, f"{settings.model} releases {extra[0]}; see `releases`")
+        if self.require_masking and not settings.federation.masking:
+            raise Refused(Code.POLICY, "the study is not masked; see `require_masking`")
+        if len(study.roster) < self.min_sites:
+            raise Refused(Code.POLICY, f"the study has {len(study.roster)} sites; see `min_sites`")
+
+    def admit_cohort(self, patients: int) -> None:
+        if patients < self.min_patients:
+            detail = f"the cohort has {patients} patients; see `min_patients`"
+            raise Refused(Code.TOO_FEW_PATIENTS, detail)
+
+    def admit_request(self, ask: Ask, answered: dict[str, int]) -> None:
+        """`answered` counts the study's queries so far by kind, this request's included."""
+        if sum(answered.values()) > self.max_queries:
+            raise Refused(Code.POLICY, "the study has used up `max_queries`")
+        summaries = [isinstance(query, Summary) for query in ask.queries]
+        if any(summaries) and answered["summary"] > self.max_summaries:
+            raise Refused(Code.POLICY, "the study has used up `max_summaries`")
+        if len(ask.roster) >= self.min_sites or all(summaries):
+            return
+        if self.require_masking or any(QUERIES[q.kind][0] == "statistics" for q in ask.queries):
+            raise Refused(Code.POLICY, "the answer would not be masked among `min_sites` sites")

@@ -1,0 +1,1 @@
+"""Everything that needs torch. Import these modules only where a network runs."""

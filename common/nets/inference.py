@@ -1,0 +1,55 @@
+"""Running a network without training it: frozen features, and a fine-tuned network's logits."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mammofed.common.nets.architectures import pretrained, thawed
+from mammofed.common.nets.device import as_input, autocast, place
+from mammofed.common.predictors.inputs import Inputs
+from mammofed.common.predictors.network import Network
+
+_PIXELS_A_PASS = 1 << 19
+
+
+def deep_features(architecture: str, weights: Path, images: NDArray[Any]) -> NDArray[Any]:
+    """The mean and the maximum of each channel in the backbone's last three stages."""
+    backbone = _backbone(architecture, weights)
+
+    def pooled(x: torch.Tensor) -> torch.Tensor:
+        stages = backbone(x)
+        means = [stage.mean(dim=(2, 3), dtype=torch.float32) for stage in stages]
+        return torch.cat(means + [stage.amax(dim=(2, 3)).float() for stage in stages], dim=1)
+
+    return _averaged(pooled, images)
+
+
+def network_logits(network: Network, inputs: Inputs) -> NDArray[Any]:
+    module = thawed(network).eval()
+    logits = np.empty((len(inputs), network.classes))
+    for positions, images in inputs.batches(32):
+        logits[positions] = _averaged(module, images)
+    return logits
+
+
+@lru_cache(maxsize=1)
+def _backbone(architecture: str, weights: Path) -> torch.nn.Module:
+    stages = pretrained(architecture, weights, features_only=True, out_indices=(-3, -2, -1))
+    return place(stages.eval())
+
+
+def _averaged(forward: Callable[[torch.Tensor], torch.Tensor], images: NDArray[Any]) -> Any:
+    """Average over four rotations of a square region. A whole breast is already oriented."""
+    turns = 4 if images.shape[1] == images.shape[2] else 1
+    outputs = []
+    with torch.no_grad(), autocast():
+        for x in as_input(images).split(max(1, _PIXELS_A_PASS // (images[0].size * turns))):
+            turned = torch.cat([x.rot90(k, (2, 3)) for k in range(turns)])
+            output = forward(turned.contiguous(memory_format=torch.channels_last))
+            outputs.append(output.float().unflatten(0, (turns, -1)).mean(dim=0))
+    return torch.cat(outputs).cpu().numpy()

@@ -1,0 +1,10 @@
+"""Fitted models as frozen arrays. Each gives one logit per class for each row of its inputs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from mammofed.common.predictors.linear import Linear
+from mammofed.common.predictors.network import Network
+
+Predictor = Annotated[Linear | Network, Field(discriminator="kind")]

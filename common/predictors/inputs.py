@@ -1,0 +1,20 @@
+"""What a predictor may read about the rows that it scores."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from mammofed.common.predictors.steps import Step
+
+
+class Inputs(Protocol):
+    def __len__(self) -> int: ...
+
+    def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
+        """The study's features after `steps`, one row each."""
+
+    def batches(
+        self, size: int, seed: int | None = None
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """Positions and their images, equal in shape within a batch. A seed shuffles them."""

@@ -1,0 +1,91 @@
+"""The settings of a study, as a researcher writes them in study.toml."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from mammofed.common.catalog import DEFAULT_METHOD, METHODS, Method
+from mammofed.common.errors import UserError, unknown
+from mammofed.common.schema import Frozen, read_toml, validate
+from mammofed.common.settings.classical import Classical
+from mammofed.common.settings.features import Features
+from mammofed.common.settings.federation import Cooperation
+from mammofed.common.settings.images import Images
+from mammofed.common.settings.network import Backbone, Training
+from mammofed.common.settings.privacy import Privacy
+from mammofed.common.settings.simulation import Simulation
+from mammofed.common.tasks import CLASSES, Task
+
+
+class Shares(Frozen):
+    validation: float = Field(
+        0.15, gt=0, le=0.5, description="Share of the non-test patients that guides choices."
+    )
+    test: float = Field(
+        0.2, gt=0, le=0.5, description="Share of patients held out, where the table names no split."
+    )
+
+
+class Settings(Frozen):
+    model: str = Field(DEFAULT_METHOD, description="A name from `mammofed models`.")
+    task: Task = Field("malignancy", description="malignancy, abnormality or density.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Fixes the splits and the order of training.")
+    split: Shares = Shares()
+    images: Images = Images()
+    features: Features = Features()
+    classical: Classical = Classical()
+    backbone: Backbone = Backbone()
+    training: Training = Training()
+    privacy: Privacy = Privacy()
+    federation: Cooperation = Cooperation()
+    simulation: Simulation = Simulation()
+
+    @field_validator("model")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in METHODS:
+            raise ValueError(unknown("model", name, METHODS))
+        return name
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.model]
+
+    @property
+    def private(self) -> bool:
+        return self.privacy.epsilon is not None
+
+    @property
+    def classes(self) -> int:
+        return len(CLASSES[self.task])
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps({"format": FORMAT, **self.model_dump(exclude_none=True)})
+
+
+FORMAT = 1
+
+
+def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
+    """The model's defaults, then the file, then the overrides. An override of None is no value."""
+    given = _merge(read_toml(file) if file else {}, overrides)
+    if given.pop("format", FORMAT) != FORMAT:
+        raise UserError(f"{file} was written for a newer mammofed: upgrade to read it.")
+    for key in given.keys() & {"model", "task"}:
+        given[key] = str(given[key]).strip().lower()
+    method = METHODS.get(given.get("model", DEFAULT_METHOD))
+    return validate(Settings, _merge(method.defaults if method else {}, given))
+
+
+def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(key, {}), Mapping):
+            merged[key] = _merge(merged.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged

@@ -1,0 +1,5 @@
+"""The coordinator commands."""
+
+from mammofed.common import terminal
+
+app = terminal.commands()

@@ -1,0 +1,5 @@
+"""The sweep commands."""
+
+from mammofed.common import terminal
+
+app = terminal.commands()

@@ -1,0 +1,1 @@
+"""Methods: plain, deterministic functions from a federation and a view to a predictor."""

@@ -1,0 +1,1 @@
+"""report.html: one file, with no outside requests and nothing about any one patient."""

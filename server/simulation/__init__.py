@@ -1,0 +1,1 @@
+"""Simulated hospitals: the real apps and the real gate, on one machine."""
