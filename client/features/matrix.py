@@ -1,19 +1,29 @@
-"""The feature matrix of some samples, computed once and then found in the cache."""
+"""The feature matrix of some samples. Each family of each picture is computed once and cached."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mammofed.client.batching import batches
+from mammofed.client.features.families import MEASURED
+from mammofed.client.features.scene import Scene
+from mammofed.client.imaging.arrays import Row
+from mammofed.client.imaging.augmentation import copies
+from mammofed.client.imaging.picture import Picture
 from mammofed.client.intake.cache import Cache, cache_key
 from mammofed.client.intake.records import Sample
 from mammofed.common.model import Recipe
+from mammofed.common.settings.features import NETWORK_FAMILIES
 from mammofed.common.terminal import progress
 
-VERSION = 1  # part of every cache key: raise it when a feature's value would change
+VERSION = 2  # part of every cache key: raise it when a feature's value would change
+_BATCH = 32
 
 
 def feature_matrix(
@@ -21,26 +31,90 @@ def feature_matrix(
 ) -> NDArray[np.float32]:
     """One row for each of at least one sample. NaN marks a missing value."""
     assert recipe.features is not None
-    prefix = cache_key(VERSION, recipe.model_dump_json())
-    rows = {sample.key: cache.get(prefix + sample.key) or b"" for sample in samples}
-    if missing := [key for key, row in rows.items() if not row]:
-        with progress("Extracting features", len(missing)) as advance:
-            for positions, images in batches(missing, cache, 32):
-                blocks = [_family(n, images, recipe, backbone) for n in recipe.features.extract]
-                computed = np.hstack(blocks, dtype=np.float32)
-                fresh = {missing[p]: r.tobytes() for p, r in zip(positions, computed, strict=True)}
-                cache.put((prefix + key, row) for key, row in fresh.items())
-                rows.update(fresh)
-                advance(len(positions))
-    return np.stack([np.frombuffer(rows[sample.key], np.float32) for sample in samples])
+    families = recipe.features.extract
+    stored = [family for family in families if family != "reader-score"]
+    blocks = _blocks([sample.key for sample in samples], stored, recipe, cache, backbone)
+    blocks["reader-score"] = np.array([[s.record.reader_score] for s in samples], np.float32)
+    return np.hstack([blocks[family] for family in families], dtype=np.float32)
 
 
-def _family(name: str, images: NDArray[Any], recipe: Recipe, backbone: Path | None) -> Any:
-    if name == "deep":
-        from mammofed.common.nets.inference import deep_features
+def _blocks(
+    keys: list[str], families: list[str], recipe: Recipe, cache: Cache, backbone: Path | None
+) -> dict[str, NDArray[Any]]:
+    prefixes = {family: _prefix(family, recipe) for family in families}
+    rows = {(f, key): cache.get(prefixes[f] + key) or b"" for key in keys for f in families}
+    missing = defaultdict(list)
+    for (family, key), row in rows.items():
+        if not row:
+            missing[key].append(family)
+    waiting = list(missing)
+    with progress("Extracting features", len(waiting)) as advance:
+        for start in range(0, len(waiting), _BATCH):
+            jobs = {key: missing[key] for key in waiting[start : start + _BATCH]}
+            fresh = _computed(jobs, recipe, cache, backbone)
+            rows.update({at: row.astype(np.float32).tobytes() for at, row in fresh.items()})
+            cache.put((prefixes[family] + key, rows[family, key]) for family, key in fresh)
+            advance(len(jobs))
+    return {f: np.stack([np.frombuffer(rows[f, k], np.float32) for k in keys]) for f in families}
+
+
+def _prefix(family: str, recipe: Recipe) -> str:
+    """A key from just the settings that the family's values depend on."""
+    settings = recipe.features
+    assert settings is not None
+    own = (recipe.architecture, recipe.backbone) if family in NETWORK_FAMILIES else settings.segment
+    return cache_key(
+        VERSION,
+        family,
+        own,
+        settings.enhance,
+        "manual-window" in settings.enhance and settings.window,
+        "calcifications" in settings.enhance and settings.band_weights,
+        sorted(settings.augment),
+    )
+
+
+def _computed(
+    jobs: dict[str, list[str]], recipe: Recipe, cache: Cache, backbone: Path | None
+) -> dict[tuple[str, str], Row]:
+    """The row of each family that `jobs` lists for a picture's key."""
+    pictures = [cache.picture(key) for key in jobs]
+    rows = {}
+    inputs: dict[tuple[str, tuple[int, ...]], dict[str, NDArray[Any]]] = defaultdict(dict)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(partial(_measured, recipe), pictures, jobs.values())
+        for key, result in zip(jobs, results, strict=True):
+            for family, value in result.items():
+                if family in NETWORK_FAMILIES:
+                    inputs[family, value.shape][key] = value
+                else:
+                    rows[family, key] = value
+    for (family, _), stacks in inputs.items():
+        from mammofed.common.nets.embeddings import EMBEDDINGS
 
         assert recipe.architecture and backbone
-        return deep_features(recipe.architecture, backbone, images)
-    from mammofed.client.imaging.texture import glcm_features
+        images = np.concatenate(list(stacks.values()))
+        embedded = EMBEDDINGS[family](recipe.architecture, backbone, images)
+        for key, part in zip(stacks, np.split(embedded, len(stacks)), strict=True):
+            rows[family, key] = part.mean(axis=0)
+    return rows
 
-    return np.stack([glcm_features(image) for image in images])
+
+def _measured(recipe: Recipe, picture: Picture, families: list[str]) -> dict[str, NDArray[Any]]:
+    """Each family's mean row over the picture's copies. A network gets the copies themselves."""
+    assert recipe.features is not None
+    whole = picture.pixels.shape != (recipe.images.region_size,) * 2
+    scenes = [Scene(c, recipe.features, whole) for c in copies(picture, recipe.features.augment)]
+    return {
+        family: np.stack([np.rint(scene.image * 65535).astype(np.uint16) for scene in scenes])
+        if family in NETWORK_FAMILIES
+        else _mean(np.array([MEASURED[family](scene) for scene in scenes]))
+        for family in families
+    }
+
+
+def _mean(rows: NDArray[Any]) -> Row:
+    """The mean of the values that are present in each column, or NaN."""
+    present = np.isfinite(rows)
+    total = rows.sum(axis=0, where=present)
+    return np.where(present.any(axis=0), total / np.maximum(present.sum(axis=0), 1), np.nan)

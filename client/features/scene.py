@@ -1,0 +1,106 @@
+"""A picture taken through a study's enhancement and segmentation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from mammofed.client.imaging import denoising, equalisation, iris, segmentation, wavelets, windowing
+from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, window
+from mammofed.client.imaging.picture import Picture
+from mammofed.common.settings.features import Features
+
+Filter = Callable[[Grey, Mask], Grey]
+
+SMALLEST_LESION = 16  # in pixels: anything less counts as a failed segmentation
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Each step is computed when a feature first needs it."""
+
+    picture: Picture
+    settings: Features
+    whole: bool  # a whole breast, and not a region
+
+    @cached_property
+    def tissue(self) -> Mask:
+        """All but the air. A black picture counts as tissue, so this is never empty."""
+        lit = self.picture.pixels > 0
+        return lit if lit.any() else ~lit
+
+    @cached_property
+    def stages(self) -> list[Grey]:
+        """The picture before enhancement, and after each filter."""
+        stages = [self.picture.pixels * np.float32(QUANTUM)]
+        for name in self.settings.enhance:
+            filtered = self._filters()[name](stages[-1], self.tissue)
+            stages.append((filtered.clip(0, 1) * self.tissue).astype(np.float32))
+        return stages
+
+    @property
+    def image(self) -> Grey:
+        return self.stages[-1]
+
+    @cached_property
+    def steps(self) -> dict[str, Mask]:
+        """The steps of the segmentation by name. The last is its result."""
+        return _SEGMENTATIONS[self.settings.segment](self)
+
+    @cached_property
+    def lesion(self) -> Mask | None:
+        masks = list(self.steps.values())
+        return masks[-1] if masks and (masks[-1] & self.tissue).sum() >= SMALLEST_LESION else None
+
+    @cached_property
+    def area(self) -> Mask:
+        """Where texture is measured: the lesion, or all tissue where there is none."""
+        return self.tissue if self.lesion is None else self.lesion & self.tissue
+
+    @property
+    def reach(self) -> float:
+        """The largest radius expected of a mass, in pixels."""
+        return max(self.tissue.shape) * (0.06 if self.whole else 0.4)
+
+    @cached_property
+    def prior(self) -> Grey:
+        """Where a lesion is expected: anywhere in a breast, and towards the middle of a region."""
+        if self.whole:
+            return self.image
+        y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in self.tissue.shape)
+        return np.outer(np.exp(-3 * y**2), np.exp(-3 * x**2))
+
+    def _filters(self) -> dict[str, Filter]:
+        equalised = equalisation.equalised
+        return {
+            "equalise": partial(equalised, equalisation.plain),
+            "bi-histogram": partial(equalised, equalisation.bi_histogram),
+            "dualistic": partial(equalised, equalisation.dualistic),
+            "clipped-bi-histogram": partial(equalised, equalisation.clipped_bi_histogram),
+            "quadrant-plateau": partial(equalised, equalisation.quadrant_plateau),
+            "median-mean": partial(equalised, equalisation.median_mean),
+            "minimum-brightness-error": partial(equalised, equalisation.minimum_brightness_error),
+            "golden-section": partial(equalised, equalisation.golden_section),
+            "clahe": equalisation.clahe,
+            "manual-window": lambda image, _: window(image, *self.settings.window),
+            "histogram-window": windowing.histogram_window,
+            "mixture-window": windowing.mixture_window,
+            "unsharp": windowing.unsharp,
+            "peripheral": windowing.peripheral,
+            "trex": windowing.trex,
+            "low-pass": denoising.low_pass,
+            "wiener": denoising.wiener,
+            "bayesian-wavelet": denoising.bayesian_wavelet,
+            "calcifications": partial(wavelets.calcifications, weights=self.settings.band_weights),
+            "calcifications-learned": wavelets.calcifications_learned,
+            "iris": partial(iris.iris, reach=self.reach),
+        }
+
+
+_SEGMENTATIONS: dict[str, Callable[[Scene], dict[str, Mask]]] = {
+    "given": lambda s: {} if s.picture.lesion is None else {"given": s.picture.lesion},
+    "none": lambda _: {},
+    "fcmrg": lambda s: segmentation.fcmrg_steps(s.image, s.tissue, s.prior),
+    "otsu": lambda s: segmentation.otsu_steps(s.image, s.tissue, s.prior),
+}
