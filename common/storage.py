@@ -33,6 +33,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Clear what a killed `write_atomically` left. Only the folder's one writer may call this."""
+    for file in folder.glob(".partial-*"):
+        file.unlink()
+
+
 def open_database(path: Path, schema: str, version: int, durable: bool) -> sqlite3.Connection:
     """Open or create a versioned SQLite file. A `durable` commit also survives a power cut."""
     private_folder(path.parent)

@@ -13,3 +13,9 @@ class Cooperation(Frozen):
         examples=[3],
         description="Network training goes on while this many sites answer. Default: all of them.",
     )
+    sites: tuple[str, ...] | None = Field(
+        None,
+        min_length=1,
+        examples=[["north", "south", "east"]],
+        description="The hospitals that `mammofed propose` asks. Default: all that are enrolled.",
+    )
