@@ -1,6 +1,7 @@
 """Dividing a cohort by patient."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ from mammofed.client.intake.records import Cohort, Sample, Skipped
 from mammofed.common.errors import UserError
 from mammofed.common.settings import Settings
 from mammofed.common.tasks import SPLITS, Split, target
+
+_MOST_IMAGES = 24  # of one patient, where she is the only one in a data set
 
 
 def draw(*parts: object) -> float:
@@ -17,8 +20,9 @@ def draw(*parts: object) -> float:
 
 def labelled_cohort(cohort: Cohort, settings: Settings, name: object) -> Cohort:
     """The samples that the study can learn from, in a fixed order and each with its split."""
+    check_patients(cohort, name)
     finding = "density" if settings.task == "density" else "label"
-    samples, skipped = [], list(cohort.skipped)
+    samples, skipped = [], []
     for sample in cohort.samples:
         record = sample.record
         if target(settings.task, record.label, record.density) is None:
@@ -27,31 +31,62 @@ def labelled_cohort(cohort: Cohort, settings: Settings, name: object) -> Cohort:
             skipped.append(Skipped(record.path, "It has no patient_id: add one to the table."))
         else:
             samples.append(sample)
+    skipped += cohort.skipped
     if not samples and not skipped:
         raise UserError(f"{name} holds no images: name a folder with images and a labels.csv.")
     if not samples:
+        advice = next((note for note in cohort.notes if "mapping.toml" in note), None)
+        first = skipped[0]
         raise UserError(
-            f"{name} has no usable image with a {finding} and a patient_id in a labels.csv;"
-            f" the first, {skipped[0].path}, was set aside because"
-            f" {skipped[0].reason[0].lower()}{skipped[0].reason[1:]}"
+            f"{name} has no usable image with a {finding} and a patient_id in a labels.csv; "
+            + (
+                advice
+                or f"the first, {first.path}, was set aside because"
+                f" {first.reason[0].lower()}{first.reason[1:]}"
+            )
         )
-    samples.sort(key=lambda sample: (sample.record.patient, sample.key))
+    return divided(replace(cohort, samples=samples, skipped=skipped), settings)
+
+
+def check_patients(cohort: Cohort, name: object) -> None:
+    """Labelled images that cannot be told apart by patient would leak across a split."""
+    records = [s.record for s in cohort.readable or cohort.samples]
+    labelled = [record for record in records if record.label or record.density]
+    images = Counter(record.patient for record in labelled)
+    if images.keys() == {None}:
+        raise UserError(
+            f"{name} has no patient_id, in its table or in DICOM headers: add a patient_id column,"
+            " so that each patient stays on one side of a split."
+        )
+    if len(images) == 1 and len({record.path for record in labelled}) > _MOST_IMAGES:
+        raise UserError(
+            f"Every image in {name} has the patient_id {next(iter(images))!r}, so patients cannot"
+            " be kept on one side of a split: give each patient her own id."
+        )
+
+
+def divided(cohort: Cohort, settings: Settings) -> Cohort:
+    """Give each patient one split. Where her rows differ, she is held out."""
+    samples = sorted(cohort.samples, key=lambda sample: (sample.record.patient or "", sample.key))
     given = _given_splits(samples)
-    named, kept = set(given.values()), []
+    named, kept, skipped = set(given.values()), [], list(cohort.skipped)
     for sample in samples:
         record = sample.record
         split = given.get(record.patient)
-        if record.split not in (None, split):
+        if record.patient is None:
+            kept.append(sample)
+        elif record.split not in (None, split):
             reason = f"Its patient is also in the {split} split: give each patient one split."
             skipped.append(Skipped(record.path, reason))
         else:
-            split = _split(record.patient, split, named, settings)
+            # Under DP, what the table says of other patients must not decide hers.
+            known: set[Split] = ({"test"} if split else set()) if settings.private else named
+            split = _split(record.patient, split, known, settings)
             kept.append(replace(sample, record=replace(record, split=split)))
-    return Cohort(kept, skipped)
+    return replace(cohort, samples=kept, skipped=skipped)
 
 
 def _given_splits(samples: Sequence[Sample]) -> dict[str | None, Split]:
-    """The table's split for each patient. Where her rows differ, she is held out."""
     return {
         sample.record.patient: split
         for split in SPLITS

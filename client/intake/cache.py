@@ -1,6 +1,7 @@
 """Prepared pictures and their features, keyed by content and recipe."""
 
 import hashlib
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,18 +16,29 @@ def cache_key(*parts: object) -> str:
 
 
 class Cache:
+    """An entry is written once and never changes: a study's snapshot is only a list of keys."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         schema = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)"
         self._database = open_database(folder / "cache.sqlite", schema, version=1, durable=False)
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
-        row = self._database.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return row[0] if row else None
+        with self._lock:
+            rows = self._database.execute("SELECT value FROM entries WHERE key = ?", (key,))
+            return next((value for (value,) in rows.fetchall()), None)
+
+    def __contains__(self, key: str) -> bool:
+        with self._lock:
+            rows = self._database.execute("SELECT 1 FROM entries WHERE key = ?", (key,))
+            return bool(rows.fetchall())
 
     def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
-        with self._database:
-            self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+        """Store all of `entries` or, if interrupted, none."""
+        entries = list(entries)
+        with self._lock, self._database:
+            self._database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", entries)
 
     def picture(self, key: str) -> Picture:
         stored = self.get(key)

@@ -1,10 +1,10 @@
 """What intake knows about a cohort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from mammofed.common.tasks import Label, Split
+from mammofed.common.tasks import LABELS, Label, Split
 
 
 class Box(NamedTuple):
@@ -32,6 +32,31 @@ class Record:
     split: Split | None = None
     box: Box | None = None
     reader_score: float | None = None
+    scanner: str | None = None
+    masks: tuple[Path, ...] = ()  # files of which one is the lesion's mask
+    proxy: bool = False  # the label restates a BI-RADS category, not pathology
+    fingerprint: str | None = None  # shared by files that hold the same image
+
+    @property
+    def severity(self) -> int:
+        return (None, *LABELS).index(self.label)
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """What a file says of itself. Only DICOM says more than its size."""
+
+    height: int
+    width: int
+    patient_id: str | None = None
+    side: str | None = None
+    view: str | None = None
+    date: str | None = None
+    scanner: str | None = None
+    accession: str | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    sop_uid: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +77,10 @@ class Skipped:
 class Cohort:
     samples: list[Sample]
     skipped: list[Skipped]
+    notes: list[str] = field(default_factory=list)  # conflicts and cautions, for the site's staff
+    # Every image or lesion that can be scored, in the table's order, duplicates included.
+    readable: list[Sample] = field(default_factory=list)
+    lesions: list[Record] = field(default_factory=list)  # the rows that have a box or a mask
 
 
 class Unusable(Exception):

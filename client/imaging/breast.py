@@ -1,0 +1,136 @@
+"""Finding the breast in a mammogram: its outline, its chest wall and its pectoral muscle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_WORKING_SIDE = 256  # outlines are found on a square thumbnail, so sizes below are its pixels
+_MARGIN = 15  # how far in a film's white edge may reach
+
+
+@dataclass(frozen=True)
+class Breast:
+    mask: NDArray[np.uint8]  # on the thumbnail, a little wider than the skin line
+    air: float  # the background's brightness
+    mirrored: bool  # the chest wall is on the right
+    flat_air: float  # the share of the frame that is featureless background
+    clearance: float  # the share of the frame's edge opposite the chest wall that is free
+    taper: float  # the breast's height near the nipple, against that at the chest wall
+    contact: float  # the share of the top or bottom edge that it touches, whichever is larger
+    anchored: bool  # it comes from outside the frame, as a breast does and a lesion does not
+
+
+def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Average along an axis that shrinks, and interpolate along one that grows."""
+    shrunk = min(width, pixels.shape[1]), min(height, pixels.shape[0])
+    pixels = cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA)
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def thumbnail(pixels: NDArray[Any]) -> NDArray[np.float32]:
+    small = resized(pixels, _WORKING_SIDE, _WORKING_SIDE).astype(np.float32)
+    return cv2.medianBlur(small, 3).astype(np.float32, copy=False)
+
+
+def find_breast(small: NDArray[Any]) -> Breast | None:
+    """The largest thick thing that is brighter than air. Labels and film edges are thin."""
+    inner = small[_MARGIN:-_MARGIN:2, _MARGIN:-_MARGIN:2]
+    low, high = np.percentile(small[::2, ::2], 1), np.percentile(inner, 99)
+    if high <= low:
+        return None
+    level = (small - np.float32(low)) / np.float32(high - low)
+    smooth = cv2.blur(level, (5, 5))
+    flat = (cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _block(7, 7)) < 0.015) & (smooth < 0.15)
+    air = float(np.percentile(smooth[flat], 70)) if flat.any() else 0.0
+    edges = _film_edges(level) | _film_edges(level.T).T
+    tissue = ((level > air + 0.03) & ~edges).astype(np.uint8)
+    thick = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _disc(8), borderValue=0)
+    body = _largest(thick, np.minimum(level, 0.5))
+    if body is None:
+        return None
+    # The opening took the nipple and the corners too: grow back into the tissue that adjoins.
+    for _ in range(6):
+        body = cv2.dilate(body, _block(3, 3)) & tissue
+    heights = body.sum(axis=0)
+    heights = heights[heights > 0]
+    end = max(1, len(heights) // 5)
+    left, right = heights[:end].mean(), heights[-end:].mean()
+    return Breast(
+        mask=cv2.dilate(body, _disc(3)) & ~edges,
+        air=float(low + air * (high - low)),
+        mirrored=bool(right > left),
+        flat_air=float(np.mean(flat & (body == 0))),
+        clearance=1 - float(body[:, 0 if right > left else -1].mean()),
+        taper=float(min(left, right) / max(left, right)),
+        contact=float(max(body[0].mean(), body[-1].mean())),
+        anchored=bool(body.sum() > body[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].sum()),
+    )
+
+
+def fills_frame(breast: Breast, height: int, width: int) -> bool:
+    """Whether an image of this size shows a whole breast, and not a region cut from one.
+
+    A region at the skin line has air beside it too, so the more an image's size is that of the
+    usual cut-outs, the more it must look like a breast. Each image is judged alone.
+    """
+    air = 1 - breast.mask.mean()
+    if max(height, width) >= 1500:
+        return True
+    if max(height, width) >= 700:
+        return bool(air >= 0.04 and breast.clearance >= 0.6)
+    if not breast.anchored or breast.clearance < 0.85:
+        return False
+    if height == width <= 320:
+        return breast.flat_air >= 0.2 and breast.contact <= 0.6 and breast.taper <= 0.8
+    return bool(air >= 0.12 and breast.contact <= 0.8)
+
+
+def pectoral_muscle(pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    """The bright triangle at the top of the chest wall, in a prepared oblique view.
+
+    Its border is the straight line along which brightness falls most steadily, as in the Hough
+    method. The mask is empty where no line is convincing.
+    """
+    small = cv2.GaussianBlur(thumbnail(pixels), (0, 0), 2) / max(float(pixels.max()), 1)
+    inside = cv2.erode((thumbnail(pixels) > 0).astype(np.uint8), _disc(10))
+    down, across = (gradient * inside for gradient in np.gradient(small))
+    top, side = np.meshgrid(np.arange(24, 200, 2), np.arange(40, 230, 2))
+    along = np.linspace(0.05, 0.95, 40)[:, None, None]
+    y, x = (along * side).astype(int), ((1 - along) * top).astype(int)
+    fall = -(across[y, x] * side + down[y, x] * top) / np.hypot(top, side)
+    steadiness = np.clip(fall, -0.012, 0.012).mean(axis=0)
+    best = np.unravel_index(steadiness.argmax(), steadiness.shape)
+    rows, columns = (np.linspace(0, _WORKING_SIDE, size) for size in pixels.shape)
+    triangle = rows[:, None] / side[best] + columns / top[best] < 1
+    return triangle & (steadiness[best] > 0.005)
+
+
+def _film_edges(level: NDArray[Any]) -> NDArray[np.bool_]:
+    """Long, narrow, bright strips at the left and right, where the scanner saw past the film."""
+    level = np.ascontiguousarray(level)
+    ridge = cv2.morphologyEx(level, cv2.MORPH_TOPHAT, _block(1, _MARGIN), borderValue=0)
+    strips = ((ridge > 0.15) & (level > 0.6)).astype(np.uint8)
+    strips[:, _MARGIN:-_MARGIN] = 0
+    strips = cv2.morphologyEx(strips, cv2.MORPH_OPEN, _block(41, 1), borderValue=0)
+    return cv2.dilate(strips, _block(15, 3)) > 0
+
+
+def _largest(mask: NDArray[Any], weight: NDArray[Any]) -> NDArray[Any] | None:
+    """The heaviest connected part, with its holes filled."""
+    count, parts = cv2.connectedComponents(mask)
+    if count < 2:
+        return None
+    part = parts == 1 + np.bincount(parts.ravel(), weight.ravel())[1:].argmax()
+    outline, _ = cv2.findContours(part.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(np.zeros_like(mask), outline, -1, 1, cv2.FILLED)
+
+
+def _block(height: int, width: int) -> NDArray[Any]:
+    return np.ones((height, width), np.uint8)
+
+
+def _disc(radius: int) -> NDArray[Any]:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))

@@ -1,0 +1,59 @@
+"""An exam as one sample, whose picture tiles its four standard views."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from mammofed.client.imaging.preparation import tiled
+from mammofed.client.intake.cache import Cache, cache_key, packed
+from mammofed.client.intake.records import Cohort, Sample, Skipped
+from mammofed.common.settings.images import Images
+from mammofed.common.tasks import SPLITS
+
+VIEWS = (("R", "CC"), ("L", "CC"), ("R", "MLO"), ("L", "MLO"))
+
+
+def as_exams(cohort: Cohort, regions: set[str], recipe: Images, cache: Cache) -> Cohort:
+    """One sample a patient and date, with her most severe finding. `regions` holds their keys."""
+    visits: dict[object, list[Sample]] = defaultdict(list)
+    skipped = list(cohort.skipped)
+    for sample in cohort.samples:
+        record = sample.record
+        if sample.key in regions:
+            reason = "It is a cut-out region, and an exam needs whole breasts: leave it out."
+        elif not record.patient or (record.side, record.view) not in VIEWS:
+            reason = "An exam needs its patient_id, side and view (CC or MLO): add what is missing."
+        else:
+            visits[record.patient, record.date].append(sample)
+            continue
+        skipped.append(Skipped(record.path, reason))
+    exams = {}
+    for visit, images in visits.items():
+        # Of a repeated view, take the one on which the finding was made.
+        images.sort(key=lambda sample: (-sample.record.severity, sample.key))
+        views = {(s.record.side, s.record.view): s for s in reversed(images)}
+        for sample in images:
+            if (used := views[sample.record.side, sample.record.view]) is not sample:
+                reason = f"Its exam already has this view in {used.record.path}: add dates."
+                skipped.append(Skipped(sample.record.path, reason))
+        keys = [views[view].key if view in views else None for view in VIEWS]
+        if (key := cache_key("exam", keys)) not in cache:
+            picture = tiled([cache.picture(k) if k else None for k in keys], recipe)
+            cache.put([(key, packed(picture))])
+        records = [sample.record for sample in images]
+        record = replace(
+            records[0],
+            side=None,
+            view=None,
+            density=max((r.density for r in records if r.density), default=None),
+            split=max((r.split for r in records if r.split), key=SPLITS.index, default=None),
+            reader_score=max(
+                (r.reader_score for r in records if r.reader_score is not None), default=None
+            ),
+        )
+        exams[visit] = Sample(record, key)
+    readable = [
+        Sample(sample.record, exams[visit].key)
+        for sample in cohort.readable
+        if (visit := (sample.record.patient, sample.record.date)) in exams
+    ]
+    return replace(cohort, samples=list(exams.values()), skipped=skipped, readable=readable)

@@ -1,0 +1,133 @@
+"""What is known of each file, found by its size and times, so that a warm load reads no image."""
+
+import hashlib
+import json
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mammofed.client.imaging.preparation import VERSION, Placement
+from mammofed.client.intake.cache import Cache, cache_key, packed
+from mammofed.client.intake.decoding import read_header
+from mammofed.client.intake.limits import MIB, check_bytes
+from mammofed.client.intake.pictures import Order, prepare, read_file
+from mammofed.client.intake.records import Header, Unusable
+from mammofed.common.settings.images import Images
+from mammofed.common.terminal import track
+
+_MAX_WORKERS = 8  # each may hold a full-size image several times over
+_WORTH_PROCESSES = 200 * MIB  # pixels; below this, starting workers takes longer than the work
+Entries = list[tuple[str, bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    file: Path
+    state: str  # changes whenever the file does
+    header: Header
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    source: Source
+    masks: tuple[Source, ...]
+    order: Order
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    key: str
+    fingerprint: str
+    whole: bool
+    placement: Placement
+
+
+def sources(files: Iterable[Path], cache: Cache) -> dict[Path, Source | str]:
+    """Each file with its header, or the reason why it is set aside."""
+    files = dict.fromkeys(files)
+    return {file: _source(file, cache) for file in track(files, "Reading headers", len(files))}
+
+
+def pictures(jobs: Sequence[Job], recipe: Images, cache: Cache) -> list[Stored | str]:
+    """Each job's picture, prepared now or earlier, or the reason why there is none."""
+    method = cache_key(VERSION, recipe.model_dump_json())
+    names = [
+        cache_key(method, job.source.state, [mask.state for mask in job.masks], job.order)
+        for job in jobs
+    ]
+    found = {name: cache.get(name) for name in names}
+    waiting = {name: job for name, job in zip(names, jobs, strict=True) if found[name] is None}
+    work = partial(_prepare, method=method, recipe=recipe, folder=cache.folder)
+    results = track(_in_parallel(work, list(waiting.values())), "Preparing images", len(waiting))
+    for name, (outcome, entries) in zip(waiting, results, strict=True):
+        found[name] = outcome
+        if entries is not None:
+            cache.put([*entries, (name, outcome)])
+    return [_stored(json.loads(found[name] or b"")) for name in names]
+
+
+def stored(key: str, cache: Cache) -> Stored | str:
+    return _stored(json.loads(cache.get(f"about {key}") or '"It is made of several files."'))
+
+
+def _source(file: Path, cache: Cache) -> Source | str:
+    try:
+        facts = file.stat()
+        if not stat.S_ISREG(facts.st_mode):
+            return "It is not a file: give the path of one image."
+        check_bytes(facts.st_size)
+        times = facts.st_mtime_ns, facts.st_ctime_ns
+        state = cache_key(VERSION, str(file.absolute()), facts.st_ino, facts.st_size, times)
+        if (known := cache.get(state)) is None:
+            try:
+                known = json.dumps(astuple(read_header(file))).encode()
+            except Unusable as error:
+                known = json.dumps(str(error)).encode()
+            cache.put([(state, known)])
+    except (OSError, Unusable) as error:
+        return _reason(error)
+    header = json.loads(known)
+    return header if isinstance(header, str) else Source(file, state, Header(*header))
+
+
+def _prepare(job: Job, method: str, recipe: Images, folder: Path) -> tuple[bytes, Entries | None]:
+    """The outcome as JSON, and what to store with it. A fault of the disk is not remembered."""
+    try:
+        contents = [read_file(source.file) for source in (job.source, *job.masks)]
+        key = cache_key(method, [hashlib.sha256(c).hexdigest() for c in contents], job.order)
+        if known := Cache(folder).get(f"about {key}"):
+            return known, []
+        made = prepare(contents[0], contents[1:], job.order, recipe)
+    except (OSError, Unusable) as error:
+        passing = isinstance(error, OSError) or isinstance(error.__cause__, MemoryError)
+        return json.dumps(_reason(error)).encode(), None if passing else []
+    about = json.dumps([key, made.fingerprint, made.whole, made.placement]).encode()
+    return about, [(key, packed(made.picture)), (f"about {key}", about)]
+
+
+def _in_parallel(work: Callable[[Job], Any], jobs: list[Job]) -> Iterator[Any]:
+    """Processes for a large job, since Pillow's JPEG 2000 decoder holds the interpreter's lock."""
+    if sum(job.order.shape[0] * job.order.shape[1] for job in jobs) < _WORTH_PROCESSES:
+        return map(work, jobs)
+    from joblib import Parallel, cpu_count, delayed
+
+    pool = Parallel(min(cpu_count(), _MAX_WORKERS), return_as="generator", batch_size=4)
+    return pool(delayed(work)(job) for job in jobs)
+
+
+def _stored(outcome: Any) -> Stored | str:
+    if isinstance(outcome, str):
+        return outcome
+    key, fingerprint, whole, placement = outcome
+    return Stored(key, fingerprint, whole, Placement(*placement))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return "There is no such file: correct its path in the table."
+    if isinstance(error, OSError):
+        return f"It cannot be opened ({error.strerror}): check its path and permissions."
+    return str(error)
