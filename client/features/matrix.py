@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mammofed.client.features.families import MEASURED
+from mammofed.client.features.families import MEASURED, SIGNATURE
+from mammofed.client.features.pairs import COMPARISONS
 from mammofed.client.features.scene import Scene
 from mammofed.client.imaging.arrays import Row
 from mammofed.client.imaging.augmentation import copies
@@ -32,9 +33,12 @@ def feature_matrix(
     """One row for each of at least one sample. NaN marks a missing value."""
     assert recipe.features is not None
     families = recipe.features.extract
-    stored = [family for family in families if family != "reader-score"]
-    blocks = _blocks([sample.key for sample in samples], stored, recipe, cache, backbone)
+    # Comparisons change as a patient's images come and go, so only their ingredients are cached.
+    stored = {SIGNATURE if f in COMPARISONS else f for f in families} - {"reader-score"}
+    blocks = _blocks([sample.key for sample in samples], sorted(stored), recipe, cache, backbone)
     blocks["reader-score"] = np.array([[s.record.reader_score] for s in samples], np.float32)
+    for family in COMPARISONS.keys() & set(families):
+        blocks[family] = COMPARISONS[family](samples, blocks[SIGNATURE])
     return np.hstack([blocks[family] for family in families], dtype=np.float32)
 
 

@@ -4,16 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import cv2
 import numpy as np
 
-from mammofed.client.imaging import denoising, equalisation, iris, segmentation, wavelets, windowing
+from mammofed.client.imaging import (
+    contour,
+    denoising,
+    equalisation,
+    iris,
+    segmentation,
+    wavelets,
+    windowing,
+)
 from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, window
+from mammofed.client.imaging.mass import Mass, close_up
 from mammofed.client.imaging.picture import Picture
 from mammofed.common.settings.features import Features
 
 Filter = Callable[[Grey, Mask], Grey]
 
 SMALLEST_LESION = 16  # in pixels: anything less counts as a failed segmentation
+_REGION_REACH = 0.4
 
 
 @dataclass(frozen=True)
@@ -51,17 +62,44 @@ class Scene:
     @cached_property
     def lesion(self) -> Mask | None:
         masks = list(self.steps.values())
-        return masks[-1] if masks and (masks[-1] & self.tissue).sum() >= SMALLEST_LESION else None
+        return self._usable(masks[-1] if masks else None)
 
     @cached_property
     def area(self) -> Mask:
         """Where texture is measured: the lesion, or all tissue where there is none."""
         return self.tissue if self.lesion is None else self.lesion & self.tissue
 
+    @cached_property
+    def traced(self) -> dict[str, Mask]:
+        """The iris filter's candidates, and the outline of the best."""
+        found = iris.candidates(self.image, self.tissue, self.prior, self.reach)
+        marks = np.zeros(self.tissue.shape, np.uint8)
+        for x, y in found:
+            cv2.circle(marks, (int(x), int(y)), max(1, round(self.reach / 12)), [1], cv2.FILLED)
+        steps = {"candidates": marks.view(np.bool_)}
+        if found:
+            steps["outline"] = contour.trace(self.image, self.tissue, found[0], self.reach)
+        return steps
+
+    @cached_property
+    def outline(self) -> Mask | None:
+        """The mass itself. It is traced where the segmentation gives only a box, or nothing."""
+        if self.lesion is None:
+            return self._usable(self.traced.get("outline"))
+        if self.settings.segment == "given":
+            return self._usable(contour.refined(self.image, self.tissue, self.lesion))
+        return self.lesion
+
+    @cached_property
+    def mass(self) -> Mass | None:
+        if self.outline is None:
+            return None
+        return close_up(self.image, self.tissue, self.outline, self.reach / _REGION_REACH)
+
     @property
     def reach(self) -> float:
         """The largest radius expected of a mass, in pixels."""
-        return max(self.tissue.shape) * (0.06 if self.whole else 0.4)
+        return max(self.tissue.shape) * (0.06 if self.whole else _REGION_REACH)
 
     @cached_property
     def prior(self) -> Grey:
@@ -69,7 +107,10 @@ class Scene:
         if self.whole:
             return self.image
         y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in self.tissue.shape)
-        return np.outer(np.exp(-3 * y**2), np.exp(-3 * x**2))
+        return np.outer(np.exp(-1.5 * y**2), np.exp(-1.5 * x**2))
+
+    def _usable(self, mask: Mask | None) -> Mask | None:
+        return mask if mask is not None and (mask & self.tissue).sum() >= SMALLEST_LESION else None
 
     def _filters(self) -> dict[str, Filter]:
         equalised = equalisation.equalised
@@ -103,4 +144,5 @@ _SEGMENTATIONS: dict[str, Callable[[Scene], dict[str, Mask]]] = {
     "none": lambda _: {},
     "fcmrg": lambda s: segmentation.fcmrg_steps(s.image, s.tissue, s.prior),
     "otsu": lambda s: segmentation.otsu_steps(s.image, s.tissue, s.prior),
+    "iris": lambda s: s.traced,
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Grey = NDArray[Any]  # float32, from 0 to 1
 Mask = NDArray[np.bool_]
 Row = NDArray[Any]
+Point = tuple[float, float]  # x, y
 
 QUANTUM = 1 / 65535  # one grey level of a picture: smaller differences are rounding
 
@@ -44,6 +45,12 @@ def window(image: Grey, low: float, high: float) -> Grey:
 
 def disc(radius: int) -> NDArray[Any]:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
+
+
+def boundary(mask: Mask) -> NDArray[Any]:
+    """The outer edge of the mask's largest piece, as a chain of (x, y)."""
+    chains, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    return max(chains, key=cv2.contourArea)[:, 0]
 
 
 def entropy(p: NDArray[Any]) -> NDArray[Any]:

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, blur, blur_within, disc, gradient
+from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, Point, blur, blur_within, gradient
 
 LINES = 16
-_WORKING_PIXELS = 160 * 96  # a rounded opacity needs no more, and the cost stays fixed
+_REACH = 12  # pictures are shrunk until the half-lines are this long, so the cost stays fixed
 
 
 def convergence(image: Grey, tissue: Mask, shortest: int, longest: int) -> Grey:
@@ -32,21 +32,31 @@ def convergence(image: Grey, tissue: Mask, shortest: int, longest: int) -> Grey:
 
 def iris(image: Grey, tissue: Mask, reach: float) -> Grey:
     """The filter's positive part, for opacities with a radius of up to `reach` pixels."""
-    zoom = min(1, np.sqrt(_WORKING_PIXELS / image.size), 16 / reach)
+    output = _shrunk(image, tissue, reach)[2]
+    return cv2.resize(output, image.shape[::-1]) * tissue
+
+
+def candidates(image: Grey, tissue: Mask, prior: Grey, reach: float) -> list[Point]:
+    """Up to five places where gradients converge on a bright bump, best first."""
+    small, inside, output = _shrunk(image, tissue, reach)
+    bump = blur_within(small, inside, _REACH / 5) - blur_within(small, inside, _REACH * 0.6)
+    score = blur(output, 1) ** 2 * np.sqrt(bump.clip(0) + QUANTUM) * inside
+    score = cv2.resize(score, image.shape[::-1], interpolation=cv2.INTER_CUBIC) * prior
+    found: list[Point] = []
+    while len(found) < 5 and (peak := cv2.minMaxLoc(score))[1] > 1e-6:
+        found.append((peak[3][0], peak[3][1]))
+        cv2.circle(score, peak[3], max(1, round(reach)), [0], cv2.FILLED)
+    return found
+
+
+def _shrunk(image: Grey, tissue: Mask, reach: float) -> tuple[Grey, Mask, Grey]:
+    """The image, its tissue and the filter's positive part, all at the working size."""
+    zoom = _REACH / reach
     size = [max(1, round(side * zoom)) for side in image.shape[::-1]]
-    small, inside = (
+    small, share = (
         cv2.resize(x, size, interpolation=cv2.INTER_AREA)
-        for x in (blur_within(image, tissue, 1 / zoom), tissue.astype(np.float32))
+        for x in (blur_within(image, tissue, 1) * tissue, tissue.astype(np.float32))
     )
-    longest = max(2, round(reach * zoom))
-    output = convergence(small, inside > 0.99, max(1, longest // 3), longest)
-    return cv2.resize(output, image.shape[::-1]).clip(0, 1) * tissue
-
-
-def candidates(image: Grey, tissue: Mask, reach: float, count: int) -> list[tuple[int, int]]:
-    """The strongest peaks of the filter as (x, y), best first."""
-    output = blur(iris(image, tissue, reach), max(reach / 16, 0.5)) * tissue
-    peaks = (output == cv2.dilate(output, disc(max(1, round(reach / 4))))) & (output > 0.05)
-    y, x = np.nonzero(peaks)
-    best = np.argsort(-output[y, x], kind="stable")[:count]
-    return list(zip(x[best].tolist(), y[best].tolist(), strict=True))
+    inside = share > 0.99
+    output = convergence(blur_within(small, inside, 1), inside, _REACH // 3, _REACH)
+    return small, inside, output.clip(0, 1)

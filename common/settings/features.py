@@ -14,7 +14,7 @@ ENHANCEMENTS = (
     *("manual-window", "histogram-window", "mixture-window", "unsharp", "peripheral", "trex"),
     *("low-pass", "wiener", "bayesian-wavelet", "calcifications", "calcifications-learned", "iris"),
 )
-SEGMENTATIONS = ("given", "none", "fcmrg", "otsu")
+SEGMENTATIONS = ("given", "none", "fcmrg", "otsu", "iris")
 AUGMENTATIONS = ("flip", "rotate", "jitter", "scale")
 NETWORK_FAMILIES = ("deep", "vgg-fc")
 
