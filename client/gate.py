@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from mammofed.client.answers import ANSWERS
+from mammofed.client.answers.private import check_private, private_answer
 from mammofed.client.dataset import Dataset
+from mammofed.client.ledger import Ledger
 from mammofed.client.memory import Memory
 from mammofed.client.policy import Policy
 from mammofed.common import masking, wire
@@ -23,6 +25,7 @@ from mammofed.common.queries.training import Train
 from mammofed.common.study import Study
 
 log = logging.getLogger(__name__)
+_MAX_LOGGED = 100
 
 
 class Studies(Protocol):
@@ -40,11 +43,18 @@ class Studies(Protocol):
 
 class Gate:
     def __init__(
-        self, name: str, key: X25519PrivateKey, policy: Policy, studies: Studies, memory: Memory
+        self,
+        name: str,
+        key: X25519PrivateKey,
+        policy: Policy,
+        studies: Studies,
+        memory: Memory,
+        ledger: Ledger,
     ) -> None:
         self.name, self.policy = name, policy
-        self._key, self._studies, self._memory = key, studies, memory
+        self._key, self._studies, self._memory, self._ledger = key, studies, memory, ledger
         self.last_error: Exception | None = None  # for the site's own staff; never sent
+        self._logged: set[str] = set()
 
     def respond(self, message: bytes) -> bytes:
         """Answer or refuse. Whatever goes wrong, only a fixed code leaves."""
@@ -68,6 +78,7 @@ class Gate:
         self._studies.offer(study)
         self.policy.admit_study(study)
         store: Path = self._approved(study.id).inputs.cache.folder
+        self._ledger.admit(study, self.policy)
         if study.backbone and offer.backbone is not None:
             keep_backbone(store, offer.backbone.tobytes(), expected=study.backbone)
         if study.backbone and not backbone_path(store, study.backbone).exists():
@@ -78,7 +89,7 @@ class Gate:
         if dataset is None or dataset.study.id != study_id:
             raise Refused(Code.NOT_APPROVED)
         self.policy.admit_study(dataset.study)
-        self.policy.admit_cohort(len(dataset.patients))
+        self.policy.admit_cohort(len(dataset.patients), dataset.study)
         return dataset
 
     def _answer(self, ask: Ask) -> bytes:
@@ -89,22 +100,29 @@ class Gate:
         if (stored := self._memory.recall(ask, digest)) is not None:
             return stored
         self.policy.admit_request(ask, self._memory.asked(ask))
+        self._ledger.charge(study, dataset.patients, ask, digest, self.policy)
         keys = {site: study.roster[site] for site in ask.roster}
-        answers = []
+        answers, size = [], 0
         for place, query in enumerate(ask.queries):
             answer = self._compute(query, dataset)
+            if (size := size + answer.nbytes) > MAX_MESSAGE_BYTES:
+                raise Refused(Code.TOO_LARGE, "the answers to one request are too large")
             if keys:
                 label = repr((study.id, ask.number, place, sorted(keys), digest)).encode()
                 masking.add_masks(answer, self._key, self.name, keys, label)
             answers.append(answer)
         reply = wire.encode(Reply(answers=tuple(answers)))
         self._memory.remember(ask, digest, reply)
+        self._logged.clear()
         return reply
 
     def _check_within(self, study: Study, ask: Ask) -> None:
         settings, roster = study.settings, set(ask.roster)
+        allowed = (*settings.method.queries, *(["reference"] if settings.private else []))
         for query in ask.queries:
-            if query.kind not in settings.method.queries:
+            if settings.private:
+                check_private(query)
+            if query.kind not in allowed:
                 raise Refused(Code.OUTSIDE_STUDY, f"{settings.model} asks no {query.kind} query")
             if query.view.split != "train" and query.kind in ("train", "gradient"):
                 raise Refused(Code.OUTSIDE_STUDY, "only training patients are learned from")
@@ -126,18 +144,25 @@ class Gate:
             raise Refused(Code.OUTSIDE_STUDY, "the request's roster is not the study's")
 
     def _compute(self, query: AnyQuery, dataset: Dataset) -> NDArray[Any]:
+        private = dataset.settings.private
+        answer = private_answer if private else ANSWERS[query.kind]
         try:
             with np.errstate(all="ignore"):
-                values = ANSWERS[query.kind](query, dataset.rows(query.view))
+                values = answer(query, dataset.rows(query.view))
                 return query.ring.encode(values.ravel(), len(dataset.study.roster))
         except OverflowError as error:
+            if private:  # the refusal depends on the noise, so a retry would be a free release
+                self._ledger.stop(dataset.study)
             raise Refused(Code.DIVERGED, f"{query.kind}: {error}") from error
 
     def _refuse(self, error: Exception) -> Code:
         code = error.code if isinstance(error, Refused) else Code.FAILED
-        # A coordinator that waits for approval asks again and again; once in the logs is enough.
-        if code != Code.NEEDS_BACKBONE and repr(error) != repr(self.last_error):
-            log.warning("Refused a request: %s", error, exc_info=code == Code.FAILED)
+        # A waiting coordinator asks again and again; once between two releases is enough to log.
+        fresh = repr(error) not in self._logged and len(self._logged) < _MAX_LOGGED
+        if fresh and code != Code.NEEDS_BACKBONE:
+            self._logged.add(repr(error))
+            level = logging.INFO if code == Code.NOT_APPROVED else logging.WARNING
+            log.log(level, "Refused a request: %s", error, exc_info=code == Code.FAILED)
             try:
                 self._memory.note(event="refusal", code=code.name)
             except Exception:

@@ -20,6 +20,13 @@ class Policy(Frozen):
     )
     min_sites: int = Field(3, ge=1, description="Sites, this one included, that share each total.")
     min_patients: int = Field(10, ge=1, description="Patients this site must have for a study.")
+    require_privacy: bool = Field(False, description="Refuse studies without differential privacy.")
+    lifetime_epsilon: float = Field(
+        10, gt=0, le=1000, description="The most that all private studies together may spend."
+    )
+    lifetime_delta: float = Field(
+        1e-5, ge=1e-9, le=1e-2, description="The delta at which that epsilon is counted."
+    )
     max_queries: int = Field(20_000, ge=1, description="Queries answered in one study.")
     max_summaries: int = Field(
         4, ge=0, description="Times that one study may ask for this site's own metrics."
@@ -33,8 +40,12 @@ class Policy(Frozen):
             raise Refused(Code.POLICY, "the study is not masked; see `require_masking`")
         if len(study.roster) < self.min_sites:
             raise Refused(Code.POLICY, f"the study has {len(study.roster)} sites; see `min_sites`")
+        if self.require_privacy and not settings.private:
+            raise Refused(Code.POLICY, "the study is not private; see `require_privacy`")
 
-    def admit_cohort(self, patients: int) -> None:
+    def admit_cohort(self, patients: int, study: Study) -> None:
+        if study.settings.private and study.settings.privacy.delta * patients >= 1:
+            raise Refused(Code.POLICY, f"delta is not below one over the {patients} patients")
         if patients < self.min_patients:
             detail = f"the cohort has {patients} patients; see `min_patients`"
             raise Refused(Code.TOO_FEW_PATIENTS, detail)

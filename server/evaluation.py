@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from mammofed.common import metrics
 from mammofed.common.predictors import Predictor
-from mammofed.common.queries.evaluation import Count, Score, Spread, Summary
+from mammofed.common.queries.evaluation import Score, Spread, Summary
 from mammofed.common.queries.view import TEST, VALIDATION
+from mammofed.server.budget import counts
 from mammofed.server.federation import Federation
 
 
@@ -31,10 +32,10 @@ def choose_cut(fed: Federation, model: Predictor) -> float | None:
 
 def evaluate(fed: Federation, model: Predictor, cut: float | None) -> Evaluation:
     """The figures on all sites' test patients together."""
-    tally, counts = fed.sum(Score(view=TEST, model=model)), fed.sum(Count(view=TEST))
+    tally, patients = fed.sum(Score(view=TEST, model=model)), counts(fed, "test").patients_by_class
     figures = metrics.figures(tally.bins, tally.confusion, cut)
     variance = auc_variance(fed, (model,), (tally.bins,))
-    interval = metrics.interval(figures["auc"], variance, sorted(counts.patients_by_class)[-2])
+    interval = metrics.interval(figures["auc"], variance, sorted(patients)[-2])
     return Evaluation({**figures, "auc_ci": list(interval)}, tally.bins)
 
 

@@ -10,12 +10,14 @@ from mammofed.common import metrics
 from mammofed.common.errors import UserError
 from mammofed.common.model import Model, Recipe
 from mammofed.common.predictors import Predictor
-from mammofed.common.queries.evaluation import Count, Counts
+from mammofed.common.queries.evaluation import Counts
 from mammofed.common.queries.view import TRAIN
 from mammofed.common.study import Study
 from mammofed.common.tasks import CLASSES, SPLITS, Split
+from mammofed.server.budget import counts
 from mammofed.server.evaluation import Evaluation, choose_cut, evaluate, evaluate_sites
 from mammofed.server.federation import Federation
+from mammofed.server.private_evaluation import evaluate_privately, private_cut, survey
 from mammofed.server.trace import Trace
 
 # Patients that each of two classes needs, over all sites together.
@@ -43,9 +45,15 @@ class Outcome:
 def run_study(fed: Federation) -> Outcome:
     started, settings = time.monotonic(), fed.settings
     fed.open()
-    counts = dict(zip(SPLITS, fed.sum_all([Count(view=TRAIN.on(s)) for s in SPLITS]), strict=True))
-    _require_patients(fed, "test", counts["test"])
-    predictor, cut = fit(fed)
+    found = {split: counts(fed, split) for split in SPLITS}
+    _require_patients(fed, "test")
+    if settings.private:
+        predictor = _train(fed)
+        cut, evaluation = evaluate_privately(fed, predictor)
+        sites = {site: {"withheld": "noise would drown one site's figures"} for site in fed.sites}
+    else:
+        predictor, cut = fit(fed)
+        evaluation, sites = evaluate(fed, predictor, cut), evaluate_sites(fed, predictor, cut)
     model = Model(
         method=settings.model,
         task=settings.task,
@@ -53,14 +61,13 @@ def run_study(fed: Federation) -> Outcome:
         threshold=None if cut is None else metrics.probability(cut),
         predictor=predictor,
     )
-    evaluation, sites = evaluate(fed, predictor, cut), evaluate_sites(fed, predictor, cut)
     seconds = time.monotonic() - started
     return Outcome(
         fed.study,
         model,
         fed.backbone,
         cut,
-        counts,
+        found,
         evaluation,
         sites,
         fed.trace,
@@ -71,15 +78,23 @@ def run_study(fed: Federation) -> Outcome:
 
 def fit(fed: Federation) -> tuple[Predictor, float | None]:
     """The study's model and its operating point. No test patient is asked about."""
-    _require_patients(fed, "train", fed.sum(Count(view=TRAIN)))
-    method = pkgutil.resolve_name(f"mammofed.server.methods.{fed.settings.method.fit}")
-    predictor = method(fed, TRAIN)
+    predictor = _train(fed)
+    if fed.settings.private:
+        return predictor, private_cut(survey(fed, predictor))
     return predictor, choose_cut(fed, predictor)
 
 
-def _require_patients(fed: Federation, split: Split, counts: Counts) -> None:
-    found = counts.patients_by_class
-    if (found >= _ENOUGH[split]).sum() < 2:
+def _train(fed: Federation) -> Predictor:
+    _require_patients(fed, "train")
+    method = fed.settings.method
+    name = method.private_fit if fed.settings.private else method.fit
+    return pkgutil.resolve_name(f"mammofed.server.methods.{name}")(fed, TRAIN)
+
+
+def _require_patients(fed: Federation, split: Split) -> None:
+    """Noisy counts prove nothing, so a private study goes on whatever they say."""
+    found = counts(fed, split).patients_by_class
+    if not fed.settings.private and (found >= _ENOUGH[split]).sum() < 2:
         names = CLASSES[fed.settings.task]
         listed = ", ".join(f"{n:.0f} {name}" for name, n in zip(names, found, strict=True))
         raise TooFewPatients(

@@ -26,6 +26,8 @@ class Result:
     pooled: Evaluation | None = None
     single_site: dict[str, Evaluation | str] = field(default_factory=dict)  # or why there is none
     skipped: int = 0
+    noisy: Evaluation | None = None  # what a private study released, where `outcome` is exact
+    audit: dict[str, Any] | None = None
 
     def metrics(self) -> dict[str, Any]:
         outcome, settings = self.outcome, self.outcome.study.settings
@@ -37,7 +39,9 @@ class Result:
             "federated": outcome.evaluation.figures,
             "threshold": outcome.model.threshold,
             "sites": outcome.sites,
-            "privacy": None,
+            "privacy": settings.privacy.model_dump(include={"epsilon", "delta"})
+            if settings.private
+            else None,
             "cohort": {
                 split: {
                     "patients": round(counts.patients),
@@ -53,6 +57,13 @@ class Result:
                 for site, kinds in outcome.trace.traffic.items()
             },
         }
+        if settings.private and not self.noisy:  # only patients were counted, and with noise
+            for split in found["cohort"].values():
+                split["patients_by_class"] = split.pop("images")
+        if self.noisy:
+            found["noisy"] = self.noisy.figures
+        if self.audit:
+            found["privacy_audit"] = self.audit
         if self.pooled:
             found["pooled"] = self.pooled.figures
         if self.single_site:

@@ -13,13 +13,17 @@ MIN_PATIENTS_IN_CLASS = 5  # on each side of a curve, for a site's own figures t
 
 
 def count(query: Count, rows: Rows) -> NDArray[Any]:
-    patients = len(np.unique(rows.patient))
     by_class = np.bincount(rows.y, minlength=rows.classes)
+    if query.bound:
+        return np.bincount(rows.y, 1 / np.bincount(rows.patient)[rows.patient], rows.classes)
+    patients = len(np.unique(rows.patient))
     return np.concatenate([[patients], _patients_by_class(rows), by_class], dtype=float)
 
 
 def score(query: Score, rows: Rows) -> NDArray[Any]:
     bins, confusion = metrics.tally(query.model.logits(rows), rows.y, query.bins)
+    if query.starts:
+        bins = np.add.reduceat(bins, query.starts, axis=2)
     return np.concatenate([confusion.ravel() * (rows.classes > 2), bins.ravel()], dtype=float)
 
 

@@ -11,6 +11,8 @@ from mammofed.common.errors import UserError
 from mammofed.common.nets.device import place
 from mammofed.common.predictors.network import Network
 
+_evaluated: list[Network] = []  # the network whose weights the shell holds unchanged, if any
+
 
 def pretrained(architecture: str, weights: Path, **options: Any) -> torch.nn.Module:
     source = {"file": str(weights), "custom_load": False}
@@ -43,11 +45,20 @@ def frozen(module: torch.nn.Module, architecture: str, classes: int) -> Network:
 
 def thawed(network: Network) -> torch.nn.Module:
     """The network as a module, which stays valid until the next call."""
+    _evaluated.clear()
     module = _shell(network.architecture, network.classes)
     for name, tensor in module.state_dict().items():
         if tensor.is_floating_point():
             tensor.copy_(torch.from_numpy(network.weights[name]).view(tensor.shape))
     return module
+
+
+def for_inference(network: Network) -> torch.nn.Module:
+    """As `thawed`, but loaded only once while the same network scores patient after patient."""
+    if not (_evaluated and _evaluated[0] is network):
+        thawed(network).eval()
+        _evaluated.append(network)
+    return _shell(network.architecture, network.classes)
 
 
 @lru_cache(maxsize=2)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mammofed.common.nets.architectures import pretrained, thawed
+from mammofed.common.nets.architectures import for_inference, pretrained
 from mammofed.common.nets.device import as_input, autocast, place
 from mammofed.common.predictors.inputs import Inputs
 from mammofed.common.predictors.network import Network
@@ -30,7 +30,7 @@ def deep_features(architecture: str, weights: Path, images: NDArray[Any]) -> NDA
 
 
 def network_logits(network: Network, inputs: Inputs) -> NDArray[Any]:
-    module = thawed(network).eval()
+    module = for_inference(network)
     logits = np.empty((len(inputs), network.classes))
     for positions, images in inputs.batches(32):
         logits[positions] = _averaged(module, images)

@@ -1,7 +1,7 @@
 """The queries that every study asks in order to evaluate its model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from numpy.typing import NDArray
 from pydantic import Field
@@ -20,9 +20,14 @@ class Counts:
 
 
 class Count(Query[Counts]):
+    """Under a bound only patients are counted, each shared out among the classes of her rows."""
+
     kind: Literal["count"] = "count"
 
     def read(self, total: NDArray[Any], classes: int) -> Counts:
+        if self.bound:
+            patients = total.reshape(classes).clip(1)
+            return Counts(float(patients.sum()), patients, patients)
         return Counts(float(total[0]), *total[1:].reshape(2, classes))
 
 
@@ -38,11 +43,14 @@ class Score(Query[Tally]):
     kind: Literal["score"] = "score"
     model: Predictor
     bins: int = Field(metrics.BINS, ge=2, le=metrics.BINS)
+    # Merges the bins into wider ones, which begin at these.
+    starts: tuple[Annotated[int, Field(ge=0)], ...] = Field((), max_length=metrics.BINS)
 
     def read(self, total: NDArray[Any], classes: int) -> Tally:
         confusion, bins = total[: classes**2], total[classes**2 :]
         curves = 1 if classes == 2 else classes
-        return Tally(bins.reshape(curves, 2, self.bins), confusion.reshape(classes, classes))
+        shape = curves, 2, len(self.starts) or self.bins
+        return Tally(bins.reshape(shape), confusion.reshape(classes, classes))
 
 
 class Spread(Query[float]):

@@ -1,7 +1,7 @@
 """One round of local training of a network."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from numpy.typing import NDArray
 from pydantic import Field
@@ -18,13 +18,18 @@ class Update:
 
 
 class Train(Query[Update]):
-    """A site answers [1, loss, change...], times its share of the `rows` of all sites."""
+    """A site answers [1, loss, change...], times its share of the `rows` of all sites.
+
+    Under differential privacy the loss is left at zero, and all sites have equal shares.
+    """
 
     ring: ClassVar[Ring] = UPDATES
     kind: Literal["train"] = "train"
     model: Network
     round: int = Field(ge=0)
     rows: float = Field(ge=1)
+    # Under differential privacy, each class's weight in the loss. Sampling is never rebalanced.
+    balance: tuple[Annotated[float, Field(gt=0, le=1)], ...] = ()
 
     def read(self, total: NDArray[Any], classes: int) -> Update:
         share = total[0]

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from mammofed.common.catalog import DEFAULT_METHOD, METHODS, Method
 from mammofed.common.errors import UserError, unknown
@@ -49,6 +49,21 @@ class Settings(Frozen):
             raise ValueError(unknown("model", name, METHODS))
         return name
 
+    @model_validator(mode="after")
+    def _can_be_private(self) -> Self:
+        if self.private and self.method.private_fit is None:
+            raise ValueError(
+                f"{self.model} cannot run under differential privacy: use a model that can, such"
+                f" as {DEFAULT_METHOD} (see `mammofed models`)."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_backbone(self) -> Self:
+        if "vgg-fc" in self.features.extract and not self.backbone.name.startswith("vgg"):
+            raise ValueError('vgg-fc needs a VGG backbone: set backbone.name to "vgg16.tv_in1k".')
+        return self
+
     @property
     def method(self) -> Method:
         return METHODS[self.model]
@@ -60,6 +75,9 @@ class Settings(Frozen):
     @property
     def classes(self) -> int:
         return len(CLASSES[self.task])
+
+    def without_privacy(self) -> Self:
+        return self.model_copy(update={"privacy": Privacy()})
 
     def to_toml(self) -> str:
         import tomli_w

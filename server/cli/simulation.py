@@ -37,6 +37,7 @@ def simulate(
     task: Annotated[str | None, Option(help="malignancy, abnormality or density.")] = None,
     sites: Annotated[int | None, Option(help="Sites to divide one data set into.")] = None,
     partition: Annotated[str | None, Option(help="How patients are dealt to sites.")] = None,
+    epsilon: Annotated[float | None, Option(help="Train under differential privacy.")] = None,
     compare: Annotated[bool, Option("--compare", help="Add pooled and single-site fits.")] = False,
     seed: Annotated[int | None, Option(help="Fixes the splits and training.")] = None,
 ) -> None:
@@ -44,7 +45,14 @@ def simulate(
     from mammofed.common.settings import load_settings
 
     simulation = {"sites": sites, "partition": partition, "compare": compare or None}
-    settings = load_settings(study, model=model, task=task, seed=seed, simulation=simulation)
+    settings = load_settings(
+        study,
+        model=model,
+        task=task,
+        seed=seed,
+        privacy={"epsilon": epsilon},
+        simulation=simulation,
+    )
 
     from mammofed.server.results import require_free
     from mammofed.server.simulation.simulate import simulate
@@ -58,7 +66,12 @@ def _finish(result: "Result", out: Path) -> None:
 
     write_result(result, out)
     found = result.metrics()
-    titles = {"federated": "Federated", "pooled": "Pooled", "single_site": "Sites alone (mean)"}
+    titles = {
+        "federated": "Federated",
+        "noisy": "With noise",
+        "pooled": "Pooled",
+        "single_site": "Sites alone (mean)",
+    }
     for key, title in titles.items():
         if "auc" in (figures := found.get(key, {})):
             low, high = figures["auc_ci"]

@@ -2,19 +2,23 @@
 
 from mammofed.common.nets.architectures import initial_network
 from mammofed.common.predictors.network import Network
-from mammofed.common.queries.evaluation import Count
 from mammofed.common.queries.training import Train
 from mammofed.common.queries.view import View
+from mammofed.server.budget import counts
 from mammofed.server.federation import Federation
 
 
 def fedavg(fed: Federation, view: View) -> Network:
     settings = fed.settings
-    rows = fed.sum(Count(view=view)).rows_by_class.sum()
+    by_class = counts(fed, view.split).rows_by_class
+    balance = tuple(by_class.min() / by_class) if settings.private else ()
 
     def step(network: Network, round_: int) -> Network:
-        update = fed.sum(Train(view=view, model=network, round=round_, rows=rows))
-        fed.trace.plot("Training loss", update.loss)
+        update = fed.sum(
+            Train(view=view, model=network, round=round_, rows=by_class.sum(), balance=balance)
+        )
+        if not settings.private:
+            fed.trace.plot("Training loss", update.loss)
         return network.with_flat(network.flat() + update.change)
 
     assert fed.backbone is not None

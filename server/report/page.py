@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mammofed.common import metrics
 from mammofed.common.catalog import QUERIES
+from mammofed.common.privacy import terms
 from mammofed.common.tasks import CLASSES
 from mammofed.server.report import figures
 from mammofed.server.results import Result
@@ -33,6 +34,7 @@ def render(result: Result) -> str:
         compared=compared,
         classes=CLASSES[settings.task],
         queries=QUERIES,
+        terms=terms(settings),
         version=version("mammofed"),
         roc=figures.roc(curves, None if outcome.cut is None else point),
         precision_recall=figures.precision_recall(curves),

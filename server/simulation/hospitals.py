@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ from mammofed.client.dataset import Dataset
 from mammofed.client.gate import Gate
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Sample
+from mammofed.client.ledger import Ledger
 from mammofed.client.memory import Memory
 from mammofed.client.policy import Policy
 from mammofed.common.backbones import fetch_backbone
@@ -21,7 +22,7 @@ from mammofed.common.errors import Code, UserError
 from mammofed.common.masking import public_key
 from mammofed.common.settings import Settings
 from mammofed.common.study import Study
-from mammofed.server.federation import Federation, SiteRefused
+from mammofed.server.federation import Federation, SiteRefused, Transport
 from mammofed.server.simulation.engines import run_locally
 
 T = TypeVar("T")
@@ -56,6 +57,8 @@ def simulated_policy(settings: Settings, sites: int) -> tuple[Policy, list[str]]
         notes.append("release statistics")
     policy = Policy(
         min_sites=min(sites, default.min_sites),
+        lifetime_epsilon=max(default.lifetime_epsilon, settings.privacy.epsilon or 0),
+        lifetime_delta=settings.privacy.delta,
         require_masking=settings.federation.masking,
         releases=tuple(dict.fromkeys([*default.releases, *settings.method.releases])),
     )
@@ -76,15 +79,37 @@ def hospitals(
         for place, (name, samples) in enumerate(sites.items()):
             memory = stack.enter_context(closing(Memory(homes / str(place), durable=False)))
             approval = _Approval(Dataset(study, samples, cache))
-            gates[name] = Gate(name, keys[name], policy, approval, memory)
+            gates[name] = Gate(
+                name,
+                keys[name],
+                policy,
+                approval,
+                memory,
+                Ledger.create(homes / str(place), durable=False),
+            )
         yield study, gates
 
 
-def federate(job: Callable[[Federation], T], settings: Settings, sites: Sites, cache: Cache) -> T:
-    """Run `job` as the coordinator of simulated sites."""
+def pooled(sites: Sites) -> list[Sample]:
+    """All sites' samples as one cohort. Equal ids at two sites stay two patients."""
+    return [
+        replace(sample, record=replace(sample.record, patient=f"{n}/{sample.record.patient}"))
+        for n, samples in enumerate(sites.values())
+        for sample in samples
+    ]
+
+
+def federate(
+    job: Callable[[Federation], T],
+    settings: Settings,
+    sites: Sites,
+    cache: Cache,
+    tap: Callable[[Transport], Transport] = lambda transport: transport,
+) -> T:
+    """Run `job` as the coordinator of simulated sites. `tap` may stand between it and them."""
     with hospitals(settings, sites, cache) as (study, gates):
         try:
-            return run_locally(lambda link: job(Federation(study, link, cache.folder)), gates)
+            return run_locally(lambda link: job(Federation(study, tap(link), cache.folder)), gates)
         except SiteRefused as refusal:
             # The researcher runs the sites too, so she may read what they kept to themselves.
             cause = gates[refusal.site].last_error

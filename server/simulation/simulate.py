@@ -14,10 +14,12 @@ from mammofed.common.errors import UserError
 from mammofed.common.settings import Settings
 from mammofed.common.storage import cache_folder
 from mammofed.common.terminal import say
-from mammofed.server.evaluation import Evaluation, evaluate
-from mammofed.server.pipeline import TooFewPatients, fit, run_study
+from mammofed.server.budget import counts
+from mammofed.server.evaluation import Evaluation, evaluate, evaluate_sites
+from mammofed.server.federation import Federation
+from mammofed.server.pipeline import Outcome, TooFewPatients, fit, run_study
 from mammofed.server.results import Result
-from mammofed.server.simulation.hospitals import Sites, federate, simulated_policy
+from mammofed.server.simulation.hospitals import Sites, federate, pooled, simulated_policy
 from mammofed.server.simulation.partitions import partition
 
 
@@ -31,7 +33,33 @@ def simulate(data: Sequence[Path], settings: Settings) -> Result:
     outcome = federate(run_study, settings, sites, cache)
     outcome.trace.notes.extend(notes)
     result = Result(outcome, simulated=True, skipped=skipped)
+    if settings.private:
+        result = _made_exact(result, sites, cache)
     return _compared(result, settings, sites, cache) if settings.simulation.compare else result
+
+
+def _made_exact(result: Result, sites: Sites, cache: Cache) -> Result:
+    """Put the exact figures, which no real coordinator sees, beside a private study's own."""
+    noisy = result.outcome
+    settings, model = noisy.study.settings, noisy.model.predictor
+
+    def exact(fed: Federation) -> Outcome:
+        return replace(
+            noisy,
+            counts={split: counts(fed, split) for split in noisy.counts},
+            evaluation=evaluate(fed, model, noisy.cut),
+            sites=evaluate_sites(fed, model, noisy.cut),
+        )
+
+    outcome = federate(exact, settings.without_privacy(), sites, cache)
+    result = replace(result, outcome=outcome, noisy=noisy.evaluation)
+    wanted = settings.privacy.audit
+    if wanted or (wanted is None and settings.method.family == "classical"):
+        from mammofed.server.simulation.privacy_audit import audit
+
+        say("Auditing the study's privacy.")
+        return replace(result, audit=audit(noisy.study, model, sites, cache))
+    return result
 
 
 def _load_sites(data: Sequence[Path], settings: Settings, cache: Cache) -> tuple[Sites, int]:
@@ -56,6 +84,11 @@ def _load_sites(data: Sequence[Path], settings: Settings, cache: Cache) -> tuple
                 f"Too few patients: {name} would have {patients} and a site needs {least},"
                 " so add patients or use fewer sites."
             )
+    patients = len({sample.record.patient for sample in pooled(sites)})
+    if settings.private and settings.privacy.delta * patients >= 1:
+        raise UserError(
+            f"delta must be below one over the {patients} patients: lower privacy.delta."
+        )
     return sites, skipped
 
 
@@ -70,17 +103,13 @@ def _site_names(data: Sequence[Path]) -> list[str]:
 
 def _compared(result: Result, settings: Settings, sites: Sites, cache: Cache) -> Result:
     """Add the pooled fit and each site's own, all tested on the federation's test patients."""
-    everyone = {
-        "pooled": [
-            replace(sample, record=replace(sample.record, patient=f"{n}/{sample.record.patient}"))
-            for n, samples in enumerate(sites.values())
-            for sample in samples
-        ]
-    }
+    everyone = {"pooled": pooled(sites)}
 
     def fitted_on(site: Sites) -> Evaluation:
         model, cut = federate(fit, settings, site, cache)
-        return federate(partial(evaluate, model=model, cut=cut), settings, everyone, cache)
+        return federate(
+            partial(evaluate, model=model, cut=cut), settings.without_privacy(), everyone, cache
+        )
 
     say("Fitting the pooled data, and each site alone.")
     alone: dict[str, Evaluation | str] = {}

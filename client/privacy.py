@@ -1,0 +1,57 @@
+"""The Gaussian mechanism: bound each patient, add up, add noise."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from randomgen import AESCounter
+
+from mammofed.client.dataset import Rows
+
+# The kinds of query whose answer is a plain sum over patients. No other can be bounded.
+ADDITIVE = frozenset({"count", "moments", "gradient", "leaves", "score"})
+# Contributions are cut a little short of the bound, which more than covers rounding in their sum.
+MARGIN = 1 - 1e-4
+_GRID = 256  # cells to a deviation of noise
+_CHUNK = 1 << 16
+
+
+def generator() -> np.random.Generator:
+    """AES in counter mode under a fresh key from the operating system. No seed can repeat it."""
+    return np.random.Generator(AESCounter(key=secrets.randbits(128)))
+
+
+def bounded_sum(answer: Callable[[Rows], NDArray[Any]], rows: Rows, clip: float) -> NDArray[Any]:
+    """The sum of each patient's own answer, cut to the L2 norm `clip`.
+
+    The answer over no rows sets the shape, and is where a malformed query fails. After that a
+    patient whose answer fails or is not finite counts as zero: an error would tell of her.
+    """
+    total = np.zeros(answer(replace(rows, index=rows.index[:0])).shape)
+    for patient in rows.by_patient():
+        try:
+            own = answer(patient).astype(np.float64).reshape(total.shape)
+        except (ArithmeticError, IndexError, ValueError):
+            continue
+        norm = np.linalg.norm(own)
+        if np.isfinite(norm):
+            total += own * (MARGIN * clip / max(norm, clip))
+    return total
+
+
+def add_noise(values: NDArray[Any], deviation: float, random: np.random.Generator) -> None:
+    """Add Gaussian noise to flat `values` in place, and round to a public grid.
+
+    Which floating-point numbers a sampler can reach depends on the value that it is added to, and
+    gives that value away (Mironov 2012). The grid is coarser than the sampler by some 40 bits, so
+    the same cells can be reached whatever the value, and rounding costs no privacy.
+    """
+    cell = deviation / _GRID
+    for start in range(0, values.size, _CHUNK):
+        part = values[start : start + _CHUNK]
+        noisy = random.normal(scale=_GRID, size=part.size)
+        noisy += np.divide(part, cell, dtype=np.float64)
+        np.multiply(np.rint(noisy, out=noisy), cell, out=part, casting="same_kind")
