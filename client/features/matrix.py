@@ -107,8 +107,7 @@ def _computed(
 def _measured(recipe: Recipe, picture: Picture, families: list[str]) -> dict[str, NDArray[Any]]:
     """Each family's mean row over the picture's copies. A network gets the copies themselves."""
     assert recipe.features is not None
-    whole = picture.pixels.shape != (recipe.images.region_size,) * 2
-    scenes = [Scene(c, recipe.features, whole) for c in copies(picture, recipe.features.augment)]
+    scenes = [Scene(c, recipe.features) for c in copies(picture, recipe.features.augment)]
     return {
         family: np.stack([np.rint(scene.image * 65535).astype(np.uint16) for scene in scenes])
         if family in NETWORK_FAMILIES

@@ -33,12 +33,18 @@ class Scene:
 
     picture: Picture
     settings: Features
-    whole: bool  # a whole breast, and not a region
+
+    @property
+    def whole(self) -> bool:
+        """Whether this is a whole breast. Only regions are square."""
+        return self.picture.pixels.shape[0] != self.picture.pixels.shape[1]
 
     @cached_property
     def tissue(self) -> Mask:
         """All but the air. A black picture counts as tissue, so this is never empty."""
-        lit = self.picture.pixels > 0
+        # Closing keeps stray zeros, such as a region's darkest pixel, from counting as air.
+        above = (self.picture.pixels > 0).view(np.uint8)
+        lit = cv2.morphologyEx(above, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(np.bool_)
         return lit if lit.any() else ~lit
 
     @cached_property

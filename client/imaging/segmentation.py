@@ -28,7 +28,7 @@ def fuzzy_c_means(
 
 def fcmrg_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
     """The brightest fuzzy cluster, its likeliest piece after opening, and that piece grown."""
-    smooth = _levelled(image, tissue, prior)
+    smooth = _levelled(image, tissue)
     centres = fuzzy_c_means(np.linspace(0, 1, 256), histogram(smooth, tissue, 256), CLUSTERS)
     # In one dimension, the highest membership passes from one cluster to the next half way.
     cluster = tissue & (smooth > centres[-2:].mean() + QUANTUM)
@@ -41,15 +41,21 @@ def fcmrg_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
 
 
 def otsu_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
-    levels = np.rint(image * 255).astype(np.uint8)
+    levels = np.rint(_levelled(image, tissue) * 255).astype(np.uint8)
     threshold = cv2.threshold(levels[tissue], 0, 255, cv2.THRESH_OTSU)[0]
     above = tissue & (levels > max(threshold, levels[tissue].min()))
     return {"threshold": above, "morphology": _likeliest(_opened(above), prior)}
 
 
-def _levelled(image: Grey, tissue: Mask, prior: Grey) -> Grey:
+def _levelled(image: Grey, tissue: Mask) -> Grey:
+    """Smoothed, less the best plane. A breast thickens inwards by more than a mass adds."""
     smooth = blur_within(image, tissue, 1.5)
-    return window(smooth, smooth[tissue].min(), smooth[tissue].max()).clip(0, 1)
+    y, x = np.nonzero(tissue)
+    plane = np.array([x - x.mean(), y - y.mean()])
+    slope = np.linalg.lstsq(plane @ plane.T, plane @ smooth[tissue])[0]
+    smooth[tissue] -= slope @ plane
+    # Percentiles, so that a marker or a calcification cannot take a cluster for itself.
+    return window(smooth, *np.percentile(smooth[tissue], [1, 99])).clip(0, 1)
 
 
 def _opened(mask: Mask) -> Mask:
