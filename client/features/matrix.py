@@ -1,10 +1,8 @@
 """The feature matrix of some samples. Each family of each picture is computed once and cached."""
 
-import os
 from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +18,13 @@ from mammofed.client.imaging.picture import Picture
 from mammofed.client.intake.cache import Cache, cache_key
 from mammofed.client.intake.records import Sample
 from mammofed.common.model import Recipe
-from mammofed.common.settings.features import NETWORK_FAMILIES
+from mammofed.common.settings.features import NETWORK_FAMILIES, Features
 from mammofed.common.terminal import progress
 
-VERSION = 2  # part of every cache key: raise it when a feature's value would change
-_BATCH = 32
+VERSION = 3  # part of every cache key: raise it when a feature's value would change
+_PIXELS_A_BATCH = 1 << 25
+_WORTH_PROCESSES = 250  # pictures: fewer are done before the workers would have started
+_MAX_WORKERS = 16
 
 
 def feature_matrix(
@@ -51,15 +51,24 @@ def _blocks(
     for (family, key), row in rows.items():
         if not row:
             missing[key].append(family)
-    waiting = list(missing)
+    waiting, size = list(missing), _batch_size(recipe)
+    measuring = sum(not set(wanted) <= set(NETWORK_FAMILIES) for wanted in missing.values())
+    parallel = measuring >= _WORTH_PROCESSES
     with progress("Extracting features", len(waiting)) as advance:
-        for start in range(0, len(waiting), _BATCH):
-            jobs = {key: missing[key] for key in waiting[start : start + _BATCH]}
-            fresh = _computed(jobs, recipe, cache, backbone)
+        for start in range(0, len(waiting), size):
+            jobs = {key: missing[key] for key in waiting[start : start + size]}
+            fresh = _computed(jobs, recipe, cache, backbone, parallel)
             rows.update({at: row.astype(np.float32).tobytes() for at, row in fresh.items()})
             cache.put((prefixes[family] + key, rows[family, key]) for family, key in fresh)
             advance(len(jobs))
     return {f: np.stack([np.frombuffer(rows[f, k], np.float32) for k in keys]) for f in families}
+
+
+def _batch_size(recipe: Recipe) -> int:
+    assert recipe.features is not None
+    height, width = recipe.images.whole_size
+    pixels = max(height * width, recipe.images.region_size**2)
+    return max(4, min(128, _PIXELS_A_BATCH // (pixels * (1 + 2 * len(recipe.features.augment)))))
 
 
 def _prefix(family: str, recipe: Recipe) -> str:
@@ -79,20 +88,26 @@ def _prefix(family: str, recipe: Recipe) -> str:
 
 
 def _computed(
-    jobs: dict[str, list[str]], recipe: Recipe, cache: Cache, backbone: Path | None
+    jobs: dict[str, list[str]], recipe: Recipe, cache: Cache, backbone: Path | None, parallel: bool
 ) -> dict[tuple[str, str], Row]:
     """The row of each family that `jobs` lists for a picture's key."""
-    pictures = [cache.picture(key) for key in jobs]
+    assert recipe.features is not None
+    work = [(recipe.features, cache.picture(key), families) for key, families in jobs.items()]
+    results: Iterable[dict[str, NDArray[Any]]] = starmap(_measured, work)
+    if parallel:
+        # Processes, since arrays this small keep threads waiting for the interpreter's lock.
+        from joblib import Parallel, cpu_count, delayed
+
+        pool = Parallel(min(cpu_count(), _MAX_WORKERS), max_nbytes=None)
+        results = pool(starmap(delayed(_measured), work))
     rows = {}
     inputs: dict[tuple[str, tuple[int, ...]], dict[str, NDArray[Any]]] = defaultdict(dict)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(partial(_measured, recipe), pictures, jobs.values())
-        for key, result in zip(jobs, results, strict=True):
-            for family, value in result.items():
-                if family in NETWORK_FAMILIES:
-                    inputs[family, value.shape][key] = value
-                else:
-                    rows[family, key] = value
+    for key, result in zip(jobs, results, strict=True):
+        for family, value in result.items():
+            if family in NETWORK_FAMILIES:
+                inputs[family, value.shape][key] = value
+            else:
+                rows[family, key] = value
     for (family, _), stacks in inputs.items():
         from mammofed.common.nets.embeddings import EMBEDDINGS
 
@@ -104,10 +119,9 @@ def _computed(
     return rows
 
 
-def _measured(recipe: Recipe, picture: Picture, families: list[str]) -> dict[str, NDArray[Any]]:
+def _measured(settings: Features, picture: Picture, families: list[str]) -> dict[str, NDArray[Any]]:
     """Each family's mean row over the picture's copies. A network gets the copies themselves."""
-    assert recipe.features is not None
-    scenes = [Scene(c, recipe.features) for c in copies(picture, recipe.features.augment)]
+    scenes = [Scene(copy, settings) for copy in copies(picture, settings.augment)]
     return {
         family: np.stack([np.rint(scene.image * 65535).astype(np.uint16) for scene in scenes])
         if family in NETWORK_FAMILIES

@@ -16,7 +16,7 @@ from mammofed.client.imaging import (
     wavelets,
     windowing,
 )
-from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, window
+from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, Point, window
 from mammofed.client.imaging.mass import Mass, close_up
 from mammofed.client.imaging.picture import Picture
 from mammofed.common.settings.features import Features
@@ -78,7 +78,7 @@ class Scene:
     @cached_property
     def traced(self) -> dict[str, Mask]:
         """The iris filter's candidates, and the outline of the best."""
-        found = iris.candidates(self.image, self.tissue, self.prior, self.reach)
+        found = self.candidates
         marks = np.zeros(self.tissue.shape, np.uint8)
         for x, y in found:
             cv2.circle(marks, (int(x), int(y)), max(1, round(self.reach / 12)), [1], cv2.FILLED)
@@ -108,12 +108,27 @@ class Scene:
         return max(self.tissue.shape) * (0.06 if self.whole else _REGION_REACH)
 
     @cached_property
-    def prior(self) -> Grey:
-        """Where a lesion is expected: anywhere in a breast, and towards the middle of a region."""
-        if self.whole:
-            return self.image
-        y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in self.tissue.shape)
-        return np.outer(np.exp(-1.5 * y**2), np.exp(-1.5 * x**2))
+    def candidates(self) -> list[Point]:
+        """A lesion is expected in a breast's denser tissue, and towards a region's middle."""
+        prior = self.image if self.whole else self.search[1]
+        return iris.candidates(self.image, self.tissue, prior, self.reach)
+
+    @cached_property
+    def search(self) -> tuple[Mask, Grey]:
+        """Where to threshold, and a weight that falls from the middle of that field.
+
+        In a whole breast the brightest part is gland or muscle, so the field is a square around
+        the best candidate.
+        """
+        height, width = self.tissue.shape
+        x, y = (width - 1) / 2, (height - 1) / 2
+        if self.whole and self.candidates:
+            x, y = self.candidates[0]
+        half = self.reach / _REGION_REACH / 2
+        down, across = np.abs(np.arange(height) - y) / half, np.abs(np.arange(width) - x) / half
+        field = self.tissue & np.outer(down <= 1, across <= 1)
+        prior = np.outer(np.exp(-1.5 * down**2), np.exp(-1.5 * across**2)).astype(np.float32)
+        return field if field.any() else self.tissue, prior
 
     def _usable(self, mask: Mask | None) -> Mask | None:
         return mask if mask is not None and (mask & self.tissue).sum() >= SMALLEST_LESION else None
@@ -146,9 +161,9 @@ class Scene:
 
 
 _SEGMENTATIONS: dict[str, Callable[[Scene], dict[str, Mask]]] = {
-    "given": lambda s: {} if s.picture.lesion is None else {"given": s.picture.lesion},
+    "given": lambda s: {} if s.picture.lesion is None else {"box or mask": s.picture.lesion},
     "none": lambda _: {},
-    "fcmrg": lambda s: segmentation.fcmrg_steps(s.image, s.tissue, s.prior),
-    "otsu": lambda s: segmentation.otsu_steps(s.image, s.tissue, s.prior),
+    "fcmrg": lambda s: segmentation.fcmrg_steps(s.image, *s.search),
+    "otsu": lambda s: segmentation.otsu_steps(s.image, *s.search),
     "iris": lambda s: s.traced,
 }

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mammofed.client.imaging.arrays import QUANTUM, Grey, Mask, blur_within, disc, histogram, window
 
-CLUSTERS = 3
+CLUSTERS = 4
 
 
 def fuzzy_c_means(
@@ -32,7 +32,7 @@ def fcmrg_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
     centres = fuzzy_c_means(np.linspace(0, 1, 256), histogram(smooth, tissue, 256), CLUSTERS)
     # In one dimension, the highest membership passes from one cluster to the next half way.
     cluster = tissue & (smooth > centres[-2:].mean() + QUANTUM)
-    core = _likeliest(_opened(cluster), prior)
+    core = _likeliest(_opened(cluster, tissue), prior)
     return {
         "brightest cluster": cluster,
         "morphology": core,
@@ -44,7 +44,7 @@ def otsu_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
     levels = np.rint(_levelled(image, tissue) * 255).astype(np.uint8)
     threshold = cv2.threshold(levels[tissue], 0, 255, cv2.THRESH_OTSU)[0]
     above = tissue & (levels > max(threshold, levels[tissue].min()))
-    return {"threshold": above, "morphology": _likeliest(_opened(above), prior)}
+    return {"threshold": above, "morphology": _likeliest(_opened(above, tissue), prior)}
 
 
 def _levelled(image: Grey, tissue: Mask) -> Grey:
@@ -58,8 +58,8 @@ def _levelled(image: Grey, tissue: Mask) -> Grey:
     return window(smooth, *np.percentile(smooth[tissue], [1, 99])).clip(0, 1)
 
 
-def _opened(mask: Mask) -> Mask:
-    radius = int(np.clip(min(mask.shape) // 40, 1, 4))
+def _opened(mask: Mask, tissue: Mask) -> Mask:
+    radius = int(np.clip(np.sqrt(tissue.sum()) / 40, 1, 8))
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, disc(radius)).view(np.bool_)
 
 

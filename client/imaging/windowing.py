@@ -50,9 +50,11 @@ def peripheral(image: Grey, tissue: Mask) -> Grey:
 
     The mean brightness at each distance from the skin stands for the thickness there.
     """
-    if tissue.all():
+    # A blank strip or a removed muscle on the chest wall's side is no skin.
+    solid = np.maximum.accumulate(tissue[:, ::-1], axis=1)[:, ::-1]
+    if solid.all():
         return image
-    depth = cv2.distanceTransform(tissue.view(np.uint8), cv2.DIST_L2, 5)
+    depth = cv2.distanceTransform(solid.astype(np.uint8), cv2.DIST_L2, 5)
     rim = max(2, round(0.4 * float(depth.max())))
     ring = np.minimum(np.rint(depth[tissue]), rim).astype(np.intp)
     counts = np.bincount(ring)
