@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from mammofed.client.batching import batches
 from mammofed.client.inputs import SampleInputs
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Sample
+from mammofed.client.splits import draw
 from mammofed.common.backbones import backbone_path
 from mammofed.common.model import Recipe
 from mammofed.common.predictors.steps import Step
 from mammofed.common.queries.view import View
 from mammofed.common.study import Study
 from mammofed.common.tasks import target
+
+# The distribution function of Poisson(1): a bootstrap in which no patient's count moves another's.
+_POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
 
 
 class Dataset:
@@ -32,12 +37,31 @@ class Dataset:
         self.patients, self.patient = np.unique(ids, return_inverse=True)
 
     def rows(self, view: View) -> "Rows":
-        return Rows(self, view, np.flatnonzero(self.split == view.split))
+        chosen = self.split == view.split
+        for level, fold in enumerate(view.folds):
+            number = (self.lots("fold", level) * fold.folds).astype(int)[self.patient]
+            chosen &= (number == fold.number) == fold.inside
+        if view.classes:
+            chosen &= np.array(view.classes)[self.y] > 0
+        return Rows(self, view, np.flatnonzero(chosen))
+
+    def lots(self, purpose: str, number: int) -> NDArray[Any]:
+        """For each patient a number in [0, 1), from her id, the seed and these arguments alone."""
+        # SplitMix64's finaliser, since a forest needs a lot for every patient in every tree.
+        z = self._hashes + np.uint64(draw(purpose, number) * 2**63)
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+            z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
+        return (z >> np.uint64(11)) / 2**53
+
+    @cached_property
+    def _hashes(self) -> NDArray[np.uint64]:
+        lots = [draw("lots", self.settings.seed, str(patient)) for patient in self.patients]
+        return (np.array(lots) * 2**63).astype(np.uint64)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Some of a dataset's rows. A patient's rows are all in, or all out."""
+    """Some of a dataset's rows. A patient's rows are all in or all out, unless a class is out."""
 
     dataset: Dataset
     view: View
@@ -57,6 +81,17 @@ class Rows:
     @property
     def patient(self) -> NDArray[Any]:
         return self.dataset.patient[self.index]
+
+    @property
+    def weights(self) -> NDArray[Any]:
+        """How much each row counts in the sums that models are fitted from."""
+        weights = np.array(self.view.classes)[self.y] if self.view.classes else np.ones(len(self))
+        number = self.view.resample
+        return weights if number is None else weights * self.resampled(number)
+
+    def resampled(self, number: int) -> NDArray[Any]:
+        """How often each row's patient is in that bootstrap sample."""
+        return np.searchsorted(_POISSON, self.dataset.lots("resample", number)[self.patient])
 
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
         return self.dataset.inputs.features(steps)[self.index]

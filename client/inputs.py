@@ -14,7 +14,9 @@ from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Sample
 from mammofed.common import wire
 from mammofed.common.model import Recipe
-from mammofed.common.predictors.steps import Step
+from mammofed.common.predictors.steps import Step, transform
+
+_KEPT, _KEPT_BYTES = 64, 128 << 20
 
 
 class SampleInputs:
@@ -22,7 +24,8 @@ class SampleInputs:
         self, samples: Sequence[Sample], recipe: Recipe, cache: Cache, backbone: Path | None
     ) -> None:
         self.samples, self.recipe, self.cache, self.backbone = samples, recipe, cache, backbone
-        self._latest: tuple[str, NDArray[Any]] | None = None
+        self._kept: dict[str, NDArray[Any]] = {}
+        self._latest: tuple[tuple[Step, ...], NDArray[Any]] | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -32,14 +35,18 @@ class SampleInputs:
         return feature_matrix(self.samples, self.recipe, self.cache, self.backbone)
 
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
-        """Round after round asks for the same steps, so the latest result is kept."""
-        key = wire.digest(*steps)
-        if self._latest is None or self._latest[0] != key:
-            x = self.raw.astype(np.float64)
-            for step in steps:
-                x = step.apply(x)
-            self._latest = key, x
-        return self._latest[1]
+        """Round after round asks for the same steps, so the latest results are kept."""
+        # Under differential privacy one query asks once for each patient: spare it the digest.
+        if self._latest is not None and self._latest[0] is steps:
+            return self._latest[1]
+        key, kept = wire.digest(*steps), self._kept
+        x = kept.pop(key, None)
+        if x is None:
+            x = transform(np.where(np.isinf(self.raw), np.nan, self.raw.astype(float)), steps)
+        while len(kept) >= _KEPT or sum(old.nbytes for old in kept.values()) > _KEPT_BYTES:
+            del kept[next(iter(kept))]
+        kept[key], self._latest = x, (steps, x)
+        return x
 
     def batches(
         self, size: int, seed: int | None = None

@@ -1,17 +1,26 @@
 """Every method by name, with what it may ask of a site. Hospitals enforce these declarations."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, get_args
 
 Release = Literal["weights", "metrics", "statistics"]
+Fidelity = Literal["exact", "binned", "approximate", "substitute"]  # from most faithful to least
 
 # For each kind of query: its release class, and in plain words what a site gives out.
 QUERIES: dict[str, tuple[Release, str]] = {
     "count": ("metrics", "numbers of patients and images in each class"),
+    "room": ("metrics", "roughly how many features the site will give products of"),
     "moments": ("weights", "sums of features and of their products"),
     "gradient": ("weights", "the summed loss and gradient of a linear model"),
+    "backprop": ("weights", "the summed loss and gradient of a small network on features"),
+    "centres": ("weights", "sums of features over groups of at least five patients"),
+    "leaves": ("weights", "numbers of images in the leaves of random trees, small leaves left out"),
     "train": ("weights", "the change in a network's weights after local training"),
+    "histogram": ("statistics", "counts of feature values in bins, some of single patients"),
+    "neighbours": ("statistics", "sums of differences between each image and its nearest ones"),
+    "expectation": ("statistics", "sums of products of features, with missing values filled in"),
+    "losses": ("metrics", "the summed loss of each of some linear models"),
     "score": ("metrics", "counts of the model's scores, in bins"),
     "spread": ("metrics", "one sum of squares for the AUC's interval"),
     "summary": ("metrics", "the site's own AUC, sensitivity and like figures"),
@@ -20,14 +29,27 @@ EVALUATION = ("count", "score", "spread", "summary")
 
 
 @dataclass(frozen=True)
+class Part:
+    """A classifier, or a step before one."""
+
+    fidelity: Fidelity
+    fit: str  # "module:function" under mammofed.server.methods, loaded only when used
+    asks: tuple[str, ...] = ()  # besides PREPARATION
+    summary: str = ""
+    private_fit: str | None = None  # as `fit`, under differential privacy
+    members: tuple[str, ...] = ()  # the classifiers that a combiner joins by default
+
+
+@dataclass(frozen=True)
 class Method:
     summary: str
     family: Literal["classical", "network"]
-    fidelity: Literal["exact", "binned", "approximate", "substitute"]
+    fidelity: Fidelity
     fit: str  # "module:function" under mammofed.server.methods, loaded only when used
     asks: tuple[str, ...]  # besides EVALUATION
     private_fit: str | None = None  # as `fit`, under differential privacy
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    classifier: str | None = None  # of a classical method
 
     @property
     def queries(self) -> tuple[str, ...]:
@@ -37,26 +59,176 @@ class Method:
     def releases(self) -> list[Release]:
         return list(dict.fromkeys(QUERIES[kind][0] for kind in self.queries))
 
+    def using(self, classifier: str, others: Iterable[Part]) -> Self:
+        """This method as it runs with that classifier, and with these steps and members."""
+        parts = [CLASSIFIERS[classifier], *others]
+        asks = {*PREPARATION, *(kind for part in parts for kind in part.asks)}
+        swapped = f"{self.summary} (classifier: {classifier})"
+        return replace(
+            self,
+            summary=self.summary if classifier == self.classifier else swapped,
+            fidelity=max((part.fidelity for part in parts), key=get_args(Fidelity).index),
+            asks=tuple(kind for kind in QUERIES if kind in asks),
+            private_fit=parts[0].private_fit,
+            classifier=classifier,
+        )
+
+
+PREPARATION = ("room", "moments")
+_DESCENT, _COUNTS = ("gradient", "losses"), ("histogram",)
+_PANEL = ("logistic", "lda", "gaussian-nb", "knn", "random-split-forest")
+
+CLASSIFIERS: dict[str, Part] = {
+    "zero-r": Part(
+        "exact",
+        "classifiers.gaussian:zero_r",
+        summary="ZeroR: always the commonest class, as a baseline",
+    ),
+    "gaussian-nb": Part(
+        "exact",
+        "classifiers.gaussian:gaussian_nb",
+        summary="Gaussian naive Bayes",
+    ),
+    "lda": Part(
+        "exact",
+        "classifiers.gaussian:lda",
+        summary="Linear discriminant analysis on GLCM texture",
+        private_fit="private.discriminant:lda",
+    ),
+    "hotelling": Part("exact", "classifiers.gaussian:hotelling", summary="The Hotelling observer"),
+    "ls-svm": Part("exact", "classifiers.gaussian:ls_svm", summary="PCA and a least-squares SVM"),
+    "logistic": Part(
+        "exact",
+        "classifiers.margins:logistic",
+        _DESCENT,
+        "Logistic regression",
+        private_fit="private.logistic:logistic",
+    ),
+    "linear-svm": Part(
+        "exact",
+        "classifiers.margins:linear_svm",
+        _DESCENT,
+        "Linear SVM with the squared hinge loss",
+    ),
+    "rbf-svm": Part(
+        "approximate", "classifiers.margins:rbf_svm", _DESCENT, "RBF SVM on random features"
+    ),
+    "sigmoid-svm": Part(
+        "approximate", "classifiers.margins:sigmoid_svm", _DESCENT, "Sigmoid SVM on random features"
+    ),
+    "ann": Part(
+        "approximate",
+        "classifiers.perceptron:ann",
+        ("backprop", "losses"),
+        "A neural network with one hidden layer, on features",
+    ),
+    "knn": Part(
+        "substitute", "classifiers.nearest:knn", ("centres",), "Nearest prototypes, for KNN"
+    ),
+    "one-r": Part("binned", "classifiers.frequency:one_r", _COUNTS, "OneR: a rule on one feature"),
+    "frequency-nb": Part(
+        "binned", "classifiers.frequency:frequency_nb", _COUNTS, "Naive Bayes on frequency tables"
+    ),
+    "id3": Part("binned", "classifiers.trees:id3", _COUNTS, "ID3: a tree with a branch per bin"),
+    "tree": Part("binned", "classifiers.trees:tree", _COUNTS, "A pruned binary decision tree"),
+    "c5": Part(
+        "binned", "classifiers.boosting:c5", _COUNTS, "C5.0-style winnowing and boosted trees"
+    ),
+    "adaboost": Part("binned", "classifiers.boosting:adaboost", _COUNTS, "AdaBoost on stumps"),
+    "bagging": Part("approximate", "classifiers.forests:bagging", _COUNTS, "Bagged trees"),
+    "random-forest": Part(
+        "approximate", "classifiers.forests:random_forest", _COUNTS, "A random forest"
+    ),
+    "random-split-forest": Part(
+        "approximate",
+        "classifiers.forests:random_split_forest",
+        ("leaves",),
+        "Trees with random splits, which need only leaf totals",
+    ),
+    "majority-vote": Part(
+        "exact", "combiners:majority_vote", (), "A majority of classifiers", members=_PANEL
+    ),
+    "weighted-vote": Part(
+        "exact", "combiners:weighted_vote", (), "A vote weighted by mistakes", members=_PANEL
+    ),
+    "best-of": Part(
+        "exact", "combiners:best_of", (), "The best of classifiers and their vote", members=_PANEL
+    ),
+    "experts": Part(
+        "exact", "combiners:experts", (), "An expert per feature family", members=("logistic",)
+    ),
+    "cascade": Part(
+        "exact",
+        "combiners:cascade",
+        (),
+        "Classifiers in turn, until one is confident",
+        members=("lda", "logistic"),
+    ),
+    "with-reader": Part(
+        "exact",
+        "combiners:with_reader",
+        _DESCENT,
+        "A classifier mixed with the radiologist's score",
+        members=("logistic",),
+    ),
+}
+
+# For each key of [classical] that names a step, in the order in which they run: its choices.
+STEPS: dict[str, dict[str, Part]] = {
+    "missing": {
+        "mean": Part("exact", "preparing.scaling:standardised"),
+        "em": Part("exact", "preparing.cleaning:completed", ("expectation",)),
+    },
+    "outliers": {"clip": Part("binned", "preparing.cleaning:clipped", _COUNTS)},
+    "scaling": {
+        "robust": Part("binned", "preparing.cleaning:robust", _COUNTS),
+        "range": Part("binned", "preparing.cleaning:unit_range", _COUNTS),
+    },
+    "select": {
+        "pearson": Part("exact", "preparing.filters:pearson"),
+        "f-test": Part("exact", "preparing.filters:f_test"),
+        "mahalanobis": Part("exact", "preparing.filters:mahalanobis"),
+        "scatter": Part("exact", "preparing.filters:scatter"),
+        "divergence": Part("exact", "preparing.filters:divergence"),
+        "mutual-information": Part("binned", "preparing.filters:mutual_information", _COUNTS),
+        "relief": Part("substitute", "preparing.filters:relief", ("neighbours",)),
+        "thornton": Part("substitute", "preparing.filters:thornton", ("neighbours",)),
+        "direct": Part("substitute", "preparing.filters:direct"),
+        "permutation": Part("approximate", "preparing.filters:permutation"),
+        "mrmr": Part("binned", "preparing.redundancy:mrmr", _COUNTS),
+        "mrmr-f": Part("exact", "preparing.redundancy:mrmr_f"),
+        "forward": Part("exact", "preparing.wrappers:forward", ("losses",)),
+        "exhaustive": Part("exact", "preparing.wrappers:exhaustive", ("losses",)),
+        "genetic": Part("exact", "preparing.wrappers:genetic", ("losses",)),
+        "hybrid": Part("exact", "preparing.wrappers:hybrid", ("losses",)),
+    },
+    "project": {
+        "pca": Part("exact", "preparing.projection:pca"),
+        "factor-analysis": Part("exact", "preparing.projection:factor_analysis"),
+        "gradient": Part("approximate", "preparing.projection:gradient", ("backprop", "losses")),
+        "random": Part("exact", "preparing.projection:random"),
+    },
+}
+
+HANDCRAFTED: dict[str, Any] = {"extract": ["glcm"]}
+
+
+def _classical(summary: str, classifier: str, features: Any, **classical: Any) -> Method:
+    defaults = {"features": features, "classical": classical}
+    bare = Method(summary, "classical", "exact", "classical:fit", (), None, defaults, classifier)
+    members = classical.get("members", CLASSIFIERS[classifier].members)
+    steps = [choices[classical[key]] for key, choices in STEPS.items() if key in classical]
+    return bare.using(classifier, [*steps, *(CLASSIFIERS[name] for name in members)])
+
 
 DEFAULT_METHOD = "deep-logistic"
 METHODS: dict[str, Method] = {
-    "deep-logistic": Method(
-        "Logistic regression on frozen pretrained features",
-        "classical",
-        "exact",
-        "logistic:logistic",
-        ("moments", "gradient"),
-        private_fit="private.logistic:logistic",
+    "deep-logistic": _classical(
+        "Logistic regression on frozen pretrained features", "logistic", {"extract": ["deep"]}
     ),
-    "lda": Method(
-        "Linear discriminant analysis on GLCM texture",
-        "classical",
-        "exact",
-        "discriminant:lda",
-        ("moments",),
-        private_fit="private.discriminant:lda",
-        defaults={"features": {"extract": ["glcm"]}},
-    ),
+    **{name: _classical(part.summary, name, HANDCRAFTED) for name, part in CLASSIFIERS.items()},
+    "lda": _classical(CLASSIFIERS["lda"].summary, "lda", {"extract": ["glcm"]}),
+    "ls-svm": _classical(CLASSIFIERS["ls-svm"].summary, "ls-svm", HANDCRAFTED, project="pca"),
     "resnet18": Method(
         "ResNet-18 fine-tuned with federated averaging",
         "network",

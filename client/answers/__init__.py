@@ -5,14 +5,22 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mammofed.client.answers import evaluation, sums, training
+from mammofed.client.answers import counts, evaluation, losses, nearness, sums, training
 from mammofed.client.dataset import Rows
 
 # Each takes its query and the view's rows, and gives the flat vector that the query reads.
 ANSWERS: dict[str, Callable[[Any, Rows], NDArray[Any]]] = {
     "count": evaluation.count,
     "moments": sums.moments,
-    "gradient": sums.gradient,
+    "room": sums.room,
+    "expectation": sums.expectation,
+    "gradient": losses.gradient,
+    "backprop": losses.backprop,
+    "losses": losses.losses,
+    "histogram": counts.histogram,
+    "leaves": counts.leaves,
+    "centres": nearness.centres,
+    "neighbours": nearness.neighbours,
     "train": training.train,
     "score": evaluation.score,
     "spread": evaluation.spread,

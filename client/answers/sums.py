@@ -1,4 +1,4 @@
-"""Sums over rows of features, from which the classical models are fitted."""
+"""Sums of features and of their products."""
 
 from typing import Any
 
@@ -7,28 +7,50 @@ from numpy.typing import NDArray
 
 from mammofed.client.dataset import Rows
 from mammofed.common.errors import Code, Refused
-from mammofed.common.queries.gradient import Gradient
-from mammofed.common.queries.moments import MAX_PRODUCT_FEATURES, Moments
+from mammofed.common.predictors.steps import MAX_PRODUCT_FEATURES
+from mammofed.common.queries.moments import WIDTHS, Expectation, Moments, Room
+
+
+def room(query: Room, rows: Rows) -> NDArray[Any]:
+    return (np.array(WIDTHS) <= _widest(rows)).astype(float)
 
 
 def moments(query: Moments, rows: Rows) -> NDArray[Any]:
-    x = rows.features(query.view.steps)
-    if query.second == "products" and x.shape[1] > MAX_PRODUCT_FEATURES:
-        raise Refused(Code.POLICY, f"products of {x.shape[1]} features were asked for")
+    x, weights = rows.features(query.view.steps), rows.weights
+    groups = [rows.y == c for c in range(rows.classes)] if query.by_class else [slice(None)]
+    if query.second == "products":
+        _admit_products(x.shape[1], len(groups), rows)
     parts = []
-    for group in [x[rows.y == c] for c in range(rows.classes)] if query.by_class else [x]:
-        parts += [np.array([len(group) * query.count_weight]), group.sum(axis=0)]
+    for group in groups:
+        own, weight = x[group], weights[group]
+        parts += [np.array([weight.sum() * query.count_weight]), weight @ own]
         if query.second == "squares":
-            parts.append((group**2).sum(axis=0))
+            parts.append(weight @ own**2)
         elif query.second == "products":
-            parts.append((group.T @ group)[np.triu_indices(x.shape[1])])
+            parts.append((own.T * weight @ own)[np.triu_indices(x.shape[1])])
     return np.concatenate(parts)
 
 
-def gradient(query: Gradient, rows: Rows) -> NDArray[Any]:
-    x, logits = rows.features(query.view.steps), query.model.logits(rows)
-    log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    truth = np.eye(rows.classes)[rows.y]
-    residual = (np.exp(log_p) - truth)[:, -query.parameters.shape[1] :]
-    loss = 0.0 if query.bound else -(log_p * truth).sum()
-    return np.concatenate([[loss], (x.T @ residual).ravel(), residual.sum(axis=0)])
+def expectation(query: Expectation, rows: Rows) -> NDArray[Any]:
+    x, weights = rows.features(query.view.steps), rows.weights
+    _admit_products(x.shape[1], 1, rows)
+    z = query.model.apply(x)
+    products = z.T * weights @ z
+    for group, columns, covariance in query.model.gaps(x):
+        products[np.ix_(columns, columns)] += weights[group].sum() * covariance
+    return np.concatenate([[weights.sum()], weights @ z, products[np.triu_indices(len(products))]])
+
+
+def _widest(rows: Rows, matrices: int = 1) -> int:
+    """A site knows only its own patients. If each site keeps to this, all together have more."""
+    dataset = rows.dataset
+    # Under differential privacy noise hides the span, and no refusal may depend on the patients.
+    if dataset.settings.private:
+        return MAX_PRODUCT_FEATURES
+    patients = len(dataset.patients) * len(dataset.study.roster)
+    return int(np.clip((patients - 1) // matrices, 1, MAX_PRODUCT_FEATURES))
+
+
+def _admit_products(width: int, matrices: int, rows: Rows) -> None:
+    if width > _widest(rows, matrices):
+        raise Refused(Code.POLICY, f"products of {width} features are too many for this cohort")

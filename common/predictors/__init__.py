@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mammofed.common.predictors.linear import Linear
+from mammofed.common.predictors.ensemble import Ensemble, Member
 from mammofed.common.predictors.network import Network
 
-Predictor = Annotated[Linear | Network, Field(discriminator="kind")]
+Predictor = Annotated[Member | Ensemble | Network, Field(discriminator="kind")]

@@ -4,11 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mammofed.common.queries.counts import Histogram, Leaves
 from mammofed.common.queries.evaluation import Count, Score, Spread, Summary
-from mammofed.common.queries.gradient import Gradient
-from mammofed.common.queries.moments import Moments
+from mammofed.common.queries.gradient import Backprop, Gradient, Losses
+from mammofed.common.queries.moments import Expectation, Moments, Room
+from mammofed.common.queries.nearness import Centres, Neighbours
 from mammofed.common.queries.training import Train
 
+_Evaluation = Count | Score | Spread | Summary
+_Sums = Room | Moments | Expectation | Gradient | Backprop | Losses
 AnyQuery = Annotated[
-    Count | Moments | Gradient | Train | Score | Spread | Summary, Field(discriminator="kind")
+    _Evaluation | _Sums | Histogram | Leaves | Centres | Neighbours | Train,
+    Field(discriminator="kind"),
 ]

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from mammofed.common.predictors.steps import MAX_PRODUCT_FEATURES, Complete
 from mammofed.common.queries.base import Query
 
-# Products of more features than there are patients would reveal the span of their vectors.
-MAX_PRODUCT_FEATURES = 256
+# Coarse, so that an answer to `Room` says little about a site's size.
+WIDTHS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, MAX_PRODUCT_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,38 @@ class Moments(Query[Sums]):
             return Sums(count, rest, rest[:, :0])
         if self.second == "squares":
             return Sums(count, *np.split(rest, 2, axis=1))
-        width = round((np.sqrt(9 + 8 * rest.shape[1]) - 3) / 2)
-        i, j = np.triu_indices(width)
-        products = np.empty((len(rows), width, width))
-        products[:, i, j] = products[:, j, i] = rest[:, width:]
-        return Sums(count, rest[:, :width], products)
+        return _with_products(count, rest)
+
+
+class Expectation(Query[Sums]):
+    """The expected count, sums and products under `model`: the E step for missing values.
+
+    Between two steps only the rows with a missing value change, and there may be just one. That
+    is why this is no plain `Moments`, and why it counts as statistics.
+    """
+
+    kind: Literal["expectation"] = "expectation"
+    model: Complete
+
+    def read(self, total: NDArray[Any], classes: int) -> Sums:
+        return _with_products(total[:1], total[None, 1:])
+
+
+class Room(Query[int]):
+    """The most features that every site gives products of. Each answers 1 for the WIDTHS it does.
+
+    Products of more features than there are patients would reveal the span of their vectors.
+    """
+
+    kind: Literal["room"] = "room"
+
+    def read(self, total: NDArray[Any], classes: int) -> int:
+        return max(w for w, sites in zip(WIDTHS, total, strict=True) if sites > total[0] - 0.5)
+
+
+def _with_products(count: NDArray[Any], rest: NDArray[Any]) -> Sums:
+    width = round((np.sqrt(9 + 8 * rest.shape[1]) - 3) / 2)
+    i, j = np.triu_indices(width)
+    products = np.empty((len(rest), width, width))
+    products[:, i, j] = products[:, j, i] = rest[:, width:]
+    return Sums(count, rest[:, :width], products)

@@ -1,0 +1,1 @@
+"""Classifiers: functions from a federation and a prepared view to a predictor."""

@@ -1,0 +1,25 @@
+"""Dividing the training patients into folds."""
+
+import numpy as np
+
+from mammofed.common.errors import UserError
+from mammofed.common.queries.evaluation import Count
+from mammofed.common.queries.view import View
+from mammofed.server.methods.asking import Asker
+from mammofed.server.methods.survey import MIN_PATIENTS
+
+
+def usable_folds(fed: Asker, view: View, most: int, least: int = 2) -> int:
+    """The most folds that leave MIN_PATIENTS of each class in each.
+
+    A total over all patients less one over the other folds is the fold's own.
+    """
+    present = fed.sum(Count(view=view.bare)).patients_by_class > 0
+    for folds in range(most, least - 1, -1):
+        counts = fed.sum_all([Count(view=view.bare.fold(folds, n, True)) for n in range(folds)])
+        if np.min([own.patients_by_class[present] for own in counts]) >= MIN_PATIENTS:
+            return folds
+    raise UserError(
+        f"Too few training patients for {least} folds, each of which needs {MIN_PATIENTS} of every"
+        " class: add patients, lower classical.folds or select features with a filter."
+    )
