@@ -39,16 +39,16 @@ class Dataset:
     def rows(self, view: View) -> "Rows":
         chosen = self.split == view.split
         for level, fold in enumerate(view.folds):
-            number = (self.lots("fold", level) * fold.folds).astype(int)[self.patient]
+            number = (self.lots(self.patient, "fold", level) * fold.folds).astype(int)
             chosen &= (number == fold.number) == fold.inside
         if view.classes:
             chosen &= np.array(view.classes)[self.y] > 0
         return Rows(self, view, np.flatnonzero(chosen))
 
-    def lots(self, purpose: str, number: int) -> NDArray[Any]:
-        """For each patient a number in [0, 1), from her id, the seed and these arguments alone."""
+    def lots(self, patient: NDArray[Any], purpose: str, number: int = 0) -> NDArray[Any]:
+        """For each patient a number in [0, 1), from her id, the seed and the purpose alone."""
         # SplitMix64's finaliser, since a forest needs a lot for every patient in every tree.
-        z = self._hashes + np.uint64(draw(purpose, number) * 2**63)
+        z = self._hashes[patient] + np.uint64(draw(purpose, number) * 2**63)
         for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
             z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
         return (z >> np.uint64(11)) / 2**53
@@ -91,7 +91,7 @@ class Rows:
 
     def resampled(self, number: int) -> NDArray[Any]:
         """How often each row's patient is in that bootstrap sample."""
-        return np.searchsorted(_POISSON, self.dataset.lots("resample", number)[self.patient])
+        return np.searchsorted(_POISSON, self.dataset.lots(self.patient, "resample", number))
 
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
         return self.dataset.inputs.features(steps)[self.index]

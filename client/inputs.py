@@ -37,7 +37,7 @@ class SampleInputs:
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
         """Round after round asks for the same steps, so the latest results are kept."""
         # Under differential privacy one query asks once for each patient: spare it the digest.
-        if self._latest is not None and self._latest[0] is steps:
+        if self._latest and [*map(id, self._latest[0])] == [*map(id, steps)]:
             return self._latest[1]
         key, kept = wire.digest(*steps), self._kept
         x = kept.pop(key, None)

@@ -16,6 +16,7 @@ QUERIES: dict[str, tuple[Release, str]] = {
     "backprop": ("weights", "the summed loss and gradient of a small network on features"),
     "centres": ("weights", "sums of features over groups of at least five patients"),
     "leaves": ("weights", "numbers of images in the leaves of random trees, small leaves left out"),
+    "reference": ("weights", "features of built-in synthetic images, from no patient"),
     "train": ("weights", "the change in a network's weights after local training"),
     "histogram": ("statistics", "counts of feature values in bins, some of single patients"),
     "neighbours": ("statistics", "sums of differences between each image and its nearest ones"),
@@ -210,7 +211,7 @@ STEPS: dict[str, dict[str, Part]] = {
     },
 }
 
-HANDCRAFTED: dict[str, Any] = {"extract": ["glcm"]}
+HANDCRAFTED: dict[str, Any] = {"extract": ["glcm", "context", "margin", "spiculation", "shape"]}
 
 
 def _classical(summary: str, classifier: str, features: Any, **classical: Any) -> Method:
@@ -221,6 +222,9 @@ def _classical(summary: str, classifier: str, features: Any, **classical: Any) -
     return bare.using(classifier, [*steps, *(CLASSIFIERS[name] for name in members)])
 
 
+_GARDEZI = _classical(
+    "Gardezi et al.: VGG-16 features and an SVM", "linear-svm", {"extract": ["vgg-fc"]}
+)
 DEFAULT_METHOD = "deep-logistic"
 METHODS: dict[str, Method] = {
     "deep-logistic": _classical(
@@ -229,6 +233,26 @@ METHODS: dict[str, Method] = {
     **{name: _classical(part.summary, name, HANDCRAFTED) for name, part in CLASSIFIERS.items()},
     "lda": _classical(CLASSIFIERS["lda"].summary, "lda", {"extract": ["glcm"]}),
     "ls-svm": _classical(CLASSIFIERS["ls-svm"].summary, "ls-svm", HANDCRAFTED, project="pca"),
+    "with-reader": _classical(
+        CLASSIFIERS["with-reader"].summary,
+        "with-reader",
+        {**HANDCRAFTED, "extract": [*HANDCRAFTED["extract"], "reader-score"]},
+    ),
+    "mohanty": _classical(
+        "Mohanty et al.: low-pass, GLCM and GLRLM, C5.0-style trees",
+        "c5",
+        {"enhance": ["low-pass"], "extract": ["glcm", "glrlm"]},
+    ),
+    "gardezi": replace(
+        _GARDEZI, defaults={**_GARDEZI.defaults, "backbone": {"name": "vgg16.tv_in1k"}}
+    ),
+    "sadad": _classical(
+        "Sadad et al.: FCMRG, LBP-GLCM and LPQ, mRMR, the best of six classifiers",
+        "best-of",
+        {"segment": "fcmrg", "extract": ["lbp-glcm", "lpq"]},
+        select="mrmr",
+        members=["linear-svm", "logistic", "lda", "tree", "knn"],
+    ),
     "resnet18": Method(
         "ResNet-18 fine-tuned with federated averaging",
         "network",

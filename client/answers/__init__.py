@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mammofed.client.answers import counts, evaluation, losses, nearness, sums, training
+from mammofed.client.answers import counts, evaluation, losses, nearness, reference, sums, training
 from mammofed.client.dataset import Rows
 
 # Each takes its query and the view's rows, and gives the flat vector that the query reads.
@@ -21,6 +21,7 @@ ANSWERS: dict[str, Callable[[Any, Rows], NDArray[Any]]] = {
     "leaves": counts.leaves,
     "centres": nearness.centres,
     "neighbours": nearness.neighbours,
+    "reference": reference.reference,
     "train": training.train,
     "score": evaluation.score,
     "spread": evaluation.spread,

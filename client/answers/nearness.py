@@ -49,7 +49,7 @@ def _groups(x: NDArray[Any], patient: NDArray[Any]) -> list[NDArray[Any]]:
 
 def neighbours(query: Neighbours, rows: Rows) -> NDArray[Any]:
     # In an order that no label has shaped, since it breaks ties and picks the probes.
-    order = np.argsort(rows.dataset.lots("neighbours", 0)[rows.patient], kind="stable")
+    order = np.argsort(rows.dataset.lots(rows.patient, "neighbours"), kind="stable")
     x, y, patient = rows.features(query.view.steps)[order], rows.y[order], rows.patient[order]
     squares, relief = (x**2).sum(axis=1), np.zeros(x.shape[1])
     probes, alike = [], 0

@@ -109,13 +109,36 @@ class Select(Frozen):
         return x[:, self.columns]
 
 
+class Project(Frozen):
+    kind: Literal["project"] = "project"
+    matrix: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        require_real(self.matrix, WIDTH, range(1, MAX_UNITS + 1))
+        return self
+
+    def apply(self, x: NDArray[Any]) -> NDArray[Any]:
+        return x @ self.matrix
+
+
+class Cap(Frozen):
+    """Shrink each row to at most this L2 norm."""
+
+    kind: Literal["cap"] = "cap"
+    radius: float = Field(gt=0)
+
+    def apply(self, x: NDArray[Any]) -> NDArray[Any]:
+        return x * (self.radius / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), self.radius))
+
+
 class Layer(Frozen):
-    """An affine map, then optionally tanh or its derivative."""
+    """An affine map, then tanh or its derivative."""
 
     kind: Literal["layer"] = "layer"
     weight: Array
     bias: Array
-    activation: Literal["none", "tanh", "tanh slope"] = "none"
+    activation: Literal["tanh", "tanh slope"]
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
@@ -125,8 +148,6 @@ class Layer(Frozen):
 
     def apply(self, x: NDArray[Any]) -> NDArray[Any]:
         z = x @ self.weight + self.bias
-        if self.activation == "none":
-            return z
         return np.tanh(z) if self.activation == "tanh" else 1 - np.tanh(z) ** 2
 
 
@@ -172,7 +193,7 @@ class Bin(Frozen):
 
 
 Step = Annotated[
-    Scale | Elementwise | Complete | Clip | Select | Layer | RandomFeatures | Bin,
+    Scale | Elementwise | Complete | Clip | Select | Project | Cap | Layer | RandomFeatures | Bin,
     Field(discriminator="kind"),
 ]
 Steps = Annotated[tuple[Step, ...], Field(max_length=32)]

@@ -9,11 +9,12 @@ from mammofed.common.queries.evaluation import Count, Score, Spread, Summary
 from mammofed.common.queries.gradient import Backprop, Gradient, Losses
 from mammofed.common.queries.moments import Expectation, Moments, Room
 from mammofed.common.queries.nearness import Centres, Neighbours
+from mammofed.common.queries.reference import Reference
 from mammofed.common.queries.training import Train
 
 _Evaluation = Count | Score | Spread | Summary
 _Sums = Room | Moments | Expectation | Gradient | Backprop | Losses
 AnyQuery = Annotated[
-    _Evaluation | _Sums | Histogram | Leaves | Centres | Neighbours | Train,
+    _Evaluation | _Sums | Histogram | Leaves | Centres | Neighbours | Reference | Train,
     Field(discriminator="kind"),
 ]

@@ -1,6 +1,7 @@
 """Counts of rows in bins and in the leaves of trees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
@@ -74,7 +75,7 @@ class Leaves(Query[NDArray[Any]]):
             raise ValueError("the trees are not full")
         return self
 
-    @property
+    @cached_property
     def branches(self) -> Branches:
         return Branches.full(self.column, self.cut)
 

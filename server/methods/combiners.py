@@ -1,4 +1,4 @@
-"""Combinations of classifiers. The members are fitted side by side, in the rounds of the slowest."""
+"""Combinations of classifiers. Members are fitted side by side, in the rounds of the slowest."""
 
 from collections.abc import Sequence
 from functools import partial

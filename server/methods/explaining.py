@@ -12,7 +12,7 @@ from mammofed.common.predictors.linear import Linear, per_class
 from mammofed.common.predictors.steps import (
     Bin,
     Complete,
-    Layer,
+    Project,
     RandomFeatures,
     Scale,
     Select,
@@ -50,8 +50,8 @@ def columns(fed: Asker, steps: Steps) -> Columns:
         elif isinstance(step, Select):
             kept = step.columns
             found = Columns(found.names[kept], found.origin[kept], found.unit[kept])
-        elif isinstance(step, Layer | RandomFeatures):
-            width = step.bias.size if isinstance(step, Layer) else step.width
+        elif isinstance(step, Project | RandomFeatures):
+            width = step.matrix.shape[1] if isinstance(step, Project) else step.width
             found = _fresh([f"component/{n + 1}" for n in range(width)])
     return found
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mammofed.common.predictors.steps import Layer, RandomFeatures
+from mammofed.common.predictors.steps import Layer, Project, RandomFeatures
 from mammofed.common.queries.view import View
 from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.classifiers.perceptron import fit_network
-from mammofed.server.methods.survey import Survey, covariance, narrowed, products, survey
+from mammofed.server.methods.survey import covariance, narrowed, products, survey
 
 _FACTOR_STEPS = 500
 
@@ -19,7 +19,7 @@ def pca(fed: Asker, view: View) -> View:
     values, vectors = _leading(covariance(fed, view), fed.settings.classical.components)
     share = values.sum() / found.spread
     fed.trace.notes.append(f"{len(values)} principal components hold {share:.0%} of the variance.")
-    return _onto(view, found, vectors)
+    return view.then(Project(matrix=vectors))
 
 
 def factor_analysis(fed: Asker, view: View) -> View:
@@ -36,7 +36,7 @@ def factor_analysis(fed: Asker, view: View) -> View:
             break
     weighted = loadings / noise[:, None]
     posterior = np.linalg.inv(np.eye(len(values)) + loadings.T @ weighted)
-    return _onto(view, found, weighted @ posterior)
+    return view.then(Project(matrix=weighted @ posterior))
 
 
 def gradient(fed: Asker, view: View) -> View:
@@ -52,7 +52,7 @@ def gradient(fed: Asker, view: View) -> View:
     values, vectors = np.linalg.eigh(sums.second[0] / found.rows * (output[:-1] @ output[:-1].T))
     left, sizes, _ = np.linalg.svd(hidden[:-1] @ vectors * np.sqrt(values.clip(0)), False)
     kept = max(min(fed.settings.classical.components, (sizes > 1e-2 * sizes[0]).sum()), 1)
-    return _onto(view, found, _upright(left[:, :kept]))
+    return view.then(Project(matrix=_upright(left[:, :kept])))
 
 
 def random(fed: Asker, view: View) -> View:
@@ -72,7 +72,3 @@ def _upright(vectors: NDArray[Any]) -> NDArray[Any]:
     """An eigenvector's sign is arbitrary: fix it, so that rounding cannot flip it."""
     largest = np.abs(vectors).round(6).argmax(axis=0)
     return vectors * np.sign(vectors[largest, np.arange(vectors.shape[1])])
-
-
-def _onto(view: View, found: Survey, directions: NDArray[Any]) -> View:
-    return view.then(Layer(weight=directions, bias=-found.mean @ directions))
