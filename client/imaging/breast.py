@@ -18,15 +18,16 @@ class Breast:
     mirrored: bool  # the chest wall is on the right
     flat_air: float  # the share of the frame that is featureless background
     clearance: float  # the share of the frame's edge opposite the chest wall that is free
-    taper: float  # the breast's height near the nipple, against that at the chest wall
+    taper: float  # the breast's bulk near the nipple, against that at the chest wall
     contact: float  # the share of the top or bottom edge that it touches, whichever is larger
     anchored: bool  # it comes from outside the frame, as a breast does and a lesion does not
 
 
 def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
-    """Average along an axis that shrinks, and interpolate along one that grows."""
-    shrunk = min(width, pixels.shape[1]), min(height, pixels.shape[0])
-    pixels = cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA)
+    """Interpolate, but first average where interpolation alone would skip pixels."""
+    if pixels.shape[0] > 1.5 * height or pixels.shape[1] > 1.5 * width:
+        shrunk = min(width, pixels.shape[1]), min(height, pixels.shape[0])
+        pixels = cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
@@ -44,22 +45,31 @@ def find_breast(small: NDArray[Any]) -> Breast | None:
     level = (small - np.float32(low)) / np.float32(high - low)
     smooth = cv2.blur(level, (5, 5))
     flat = (cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _block(7, 7)) < 0.015) & (smooth < 0.15)
-    air = float(np.percentile(smooth[flat], 70)) if flat.any() else 0.0
+    # Blank columns and rows only fill the frame; a film's own air is brighter than they are.
+    film = flat & (np.ptp(small, axis=0) > 0) & (np.ptp(small, axis=1) > 0)[:, None]
+    air = float(np.percentile(smooth[film], 70)) if film.any() else 0.0
     edges = _film_edges(level) | _film_edges(level.T).T
     tissue = ((level > air + 0.03) & ~edges).astype(np.uint8)
     thick = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _disc(8), borderValue=0)
     body = _largest(thick, np.minimum(level, 0.5))
     if body is None:
         return None
+    edges |= _labels(level - air, body)
+    body &= ~edges
+    tissue &= ~edges
     # The opening took the nipple and the corners too: grow back into the tissue that adjoins.
     for _ in range(6):
         body = cv2.dilate(body, _block(3, 3)) & tissue
-    heights = body.sum(axis=0)
-    heights = heights[heights > 0]
-    end = max(1, len(heights) // 5)
-    left, right = heights[:end].mean(), heights[-end:].mean()
+    # Towards the nipple a breast grows both lower and thinner.
+    if not (columns := np.flatnonzero(body.any(axis=0))).size:
+        return None
+    bulk = (body * np.clip(level - air, 0.01, 0.3)).sum(axis=0)[columns]
+    end = max(1, len(bulk) // 8)
+    left, right = bulk[:end].mean(), bulk[-end:].mean()
+    mask = (cv2.dilate(body, _disc(3)) * ~edges).astype(np.uint8)
+    mask[:, np.s_[columns[-1] + 1 :] if right > left else np.s_[: columns[0]]] = 0
     return Breast(
-        mask=cv2.dilate(body, _disc(3)) & ~edges,
+        mask=mask,
         air=float(low + air * (high - low)),
         mirrored=bool(right > left),
         flat_air=float(np.mean(flat & (body == 0))),
@@ -80,7 +90,7 @@ def fills_frame(breast: Breast, height: int, width: int) -> bool:
     if max(height, width) >= 1500:
         return True
     if max(height, width) >= 700:
-        return bool(air >= 0.04 and breast.clearance >= 0.6)
+        return bool(air >= 0.04 and (breast.clearance >= 0.6 or breast.flat_air >= 0.08))
     if not breast.anchored or breast.clearance < 0.85:
         return False
     if height == width <= 320:
@@ -112,10 +122,22 @@ def _film_edges(level: NDArray[Any]) -> NDArray[np.bool_]:
     """Long, narrow, bright strips at the left and right, where the scanner saw past the film."""
     level = np.ascontiguousarray(level)
     ridge = cv2.morphologyEx(level, cv2.MORPH_TOPHAT, _block(1, _MARGIN), borderValue=0)
-    strips = ((ridge > 0.15) & (level > 0.6)).astype(np.uint8)
+    # Beside tissue a strip stands out less, and only its saturation tells it from a skin fold.
+    strips = ((ridge > 0.5) | ((ridge > 0.15) & (level > 0.93 * level.max()))).astype(np.uint8)
     strips[:, _MARGIN:-_MARGIN] = 0
     strips = cv2.morphologyEx(strips, cv2.MORPH_OPEN, _block(41, 1), borderValue=0)
     return cv2.dilate(strips, _block(15, 3)) > 0
+
+
+def _labels(level: NDArray[Any], body: NDArray[Any]) -> NDArray[np.bool_]:
+    """Bright things that only the faint rim of skin joins to the breast, and that stick out."""
+    count, parts = cv2.connectedComponents((level > 0.12).astype(np.uint8))
+    inside = cv2.erode(body, _block(3, 3), borderValue=0) > 0
+    share = np.bincount(parts[inside], minlength=count)
+    strays = (share < 0.03 * share.sum()) & (np.bincount(parts[level > 0.4], minlength=count) > 0)
+    strays &= np.bincount(parts[~inside], minlength=count) > 0
+    strays[0] = False
+    return cv2.dilate(strays[parts].astype(np.uint8), _disc(2)) > 0
 
 
 def _largest(mask: NDArray[Any], weight: NDArray[Any]) -> NDArray[Any] | None:

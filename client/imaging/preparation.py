@@ -10,7 +10,7 @@ from mammofed.client.imaging.breast import Breast, pectoral_muscle, resized
 from mammofed.client.imaging.picture import Picture
 from mammofed.common.settings.images import Images
 
-VERSION = 2  # part of every cache key: raise it when a prepared picture would change
+VERSION = 4  # part of every cache key: raise it when a prepared picture would change
 _MAX_STRETCH = 1.5  # of one axis against the other, in filling the frame with the breast
 _HEADROOM = 1.15  # above nearly all tissue, so that calcifications keep their contrast
 
@@ -76,7 +76,7 @@ def tissue_box(breast: Breast, shape: tuple[int, ...], seed: int) -> tuple[int, 
     """A lesion-sized box well inside a normal breast, the same whenever `seed` is."""
     random = np.random.default_rng(seed)
     depth = cv2.distanceTransform(np.pad(breast.mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    deep = np.argwhere(depth >= 0.5 * depth.max())
+    deep = np.argwhere(depth >= 0.7 * depth.max())
     y, x = (deep[random.integers(len(deep))] + 0.5) * shape / depth.shape
     side = max(2, round(max(shape) * np.exp(random.uniform(np.log(0.04), np.log(0.16)))))
     return round(x - side / 2), round(y - side / 2), side, side

@@ -8,7 +8,7 @@ from pathlib import Path
 from mammofed.client.intake import index
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.cells import ANONYMOUS
-from mammofed.client.intake.duplicates import without_duplicates
+from mammofed.client.intake.duplicates import with_resaved_copies, without_duplicates
 from mammofed.client.intake.exams import as_exams
 from mammofed.client.intake.folders import Folder
 from mammofed.client.intake.index import Job, Source, Stored
@@ -38,7 +38,7 @@ def load_cohort(data: Path, recipe: Images, cache: Cache) -> Cohort:
             skipped.append(Skipped(row.path, job))
         else:
             wanted.append((row, job))
-    readable, regions = [], set()
+    readable, headers, marks, regions = [], [], [], set()
     made = index.pictures([job for _, job in wanted], recipe, cache)
     for (row, job), picture in zip(wanted, made, strict=True):
         if isinstance(picture, str):
@@ -47,9 +47,11 @@ def load_cohort(data: Path, recipe: Images, cache: Cache) -> Cohort:
         record = _completed(row, job.source.header, picture)
         notes += _conflicts(record, job.source.header, picture)
         readable.append(Sample(record, picture.key))
+        headers.append(job.source.header)
+        marks.append(picture.marks)
         if not picture.whole:
             regions.add(picture.key)
-    readable = _one_spelling(readable)
+    readable = with_resaved_copies(_one_spelling(readable), headers, marks, cache)
     samples, copies = without_duplicates(readable)
     notes += _cautions(samples, regions, recipe)
     cohort = Cohort(samples, skipped + copies, list(dict.fromkeys(notes)), readable, lesions)

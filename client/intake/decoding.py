@@ -30,7 +30,7 @@ def read_header(file: Path) -> Header:
         if is_dicom(stream.read(132)):
             return header_of(read_dicom(stream, pixels=False))
         image = _open(stream)
-        return Header(image.height, image.width)
+        return Header(image.height, image.width, f"{image.format} {image.mode}")
 
 
 def decode(content: bytes, halvings: int = 0) -> NDArray[np.uint16]:

@@ -44,6 +44,8 @@ def read_dicom(stream: BinaryIO, pixels: bool) -> Dataset:
     _check_inflation(stream)
     stream.seek(0)
     dataset = pydicom.dcmread(stream, defer_size=4096, stop_before_pixels=not pixels, force=True)
+    if not dataset:  # pydicom gives up what it has read when compressed pixels break off
+        raise Unusable("It is truncated: export or copy it again.")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -57,9 +59,11 @@ def header_of(dataset: Dataset) -> Header:
     sides = (text(dataset, "ImageLaterality"), text(dataset, "Laterality"))
     codes = (text(item, "CodeValue") for item in dataset.get("ViewCodeSequence") or [])
     make = text(dataset, "Manufacturer"), text(dataset, "ManufacturerModelName")
+    storage = text(dataset, "BitsStored"), text(dataset, "PhotometricInterpretation")
     return Header(
         dataset.Rows,
         dataset.Columns,
+        " ".join([text(dataset.file_meta, "TransferSyntaxUID"), *storage]),
         patient_id=text(dataset, "PatientID") or None,
         side=next((side.upper() for side in sides if side.upper() in ("L", "R")), None),
         view=text(dataset, "ViewPosition").upper() or _VIEWS.get(next(codes, "")),
@@ -97,7 +101,7 @@ def _check_kind(dataset: Dataset) -> None:
         raise Unusable("It is tomosynthesis or has several frames: export the 2D mammogram.")
     if not (dataset.get("Rows") and dataset.get("Columns")):
         raise Unusable(
-            "It is a DICOM report or other object without an image, or is cut short:"
+            "It is a DICOM report or other object without an image, or is truncated:"
             " leave it out, or export it again."
         )
     if modality not in _MODALITIES:
@@ -108,6 +112,7 @@ def _check_kind(dataset: Dataset) -> None:
 
 def _check_inflation(stream: BinaryIO) -> None:
     """pydicom inflates a deflated file whole, however large it turns out."""
+    stream.seek(0)
     read_preamble(stream, force=True)
     meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:

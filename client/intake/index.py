@@ -43,6 +43,7 @@ class Stored:
     fingerprint: str
     whole: bool
     placement: Placement
+    marks: list[int]
 
 
 def sources(files: Iterable[Path], cache: Cache) -> dict[Path, Source | str]:
@@ -71,6 +72,10 @@ def pictures(jobs: Sequence[Job], recipe: Images, cache: Cache) -> list[Stored |
 
 def stored(key: str, cache: Cache) -> Stored | str:
     return _stored(json.loads(cache.get(f"about {key}") or '"It is made of several files."'))
+
+
+def stored_likeness(key: str, cache: Cache) -> bytes:
+    return cache.get(f"likeness {key}") or b""
 
 
 def _source(file: Path, cache: Cache) -> Source | str:
@@ -104,8 +109,9 @@ def _prepare(job: Job, method: str, recipe: Images, folder: Path) -> tuple[bytes
     except (OSError, Unusable) as error:
         passing = isinstance(error, OSError) or isinstance(error.__cause__, MemoryError)
         return json.dumps(_reason(error)).encode(), None if passing else []
-    about = json.dumps([key, made.fingerprint, made.whole, made.placement]).encode()
-    return about, [(key, packed(made.picture)), (f"about {key}", about)]
+    about = json.dumps([key, made.fingerprint, made.whole, made.placement, made.marks]).encode()
+    entries = {key: packed(made.picture), f"about {key}": about, f"likeness {key}": made.likeness}
+    return about, list(entries.items())
 
 
 def _in_parallel(work: Callable[[Job], Any], jobs: list[Job]) -> Iterator[Any]:
@@ -121,8 +127,8 @@ def _in_parallel(work: Callable[[Job], Any], jobs: list[Job]) -> Iterator[Any]:
 def _stored(outcome: Any) -> Stored | str:
     if isinstance(outcome, str):
         return outcome
-    key, fingerprint, whole, placement = outcome
-    return Stored(key, fingerprint, whole, Placement(*placement))
+    key, fingerprint, whole, placement, marks = outcome
+    return Stored(key, fingerprint, whole, Placement(*placement), marks)
 
 
 def _reason(error: Exception) -> str:

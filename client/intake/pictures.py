@@ -14,6 +14,7 @@ from mammofed.client.imaging.breast import Breast, fills_frame, find_breast, res
 from mammofed.client.imaging.picture import Picture
 from mammofed.client.imaging.preparation import Placement
 from mammofed.client.intake.decoding import decode, halvings_to
+from mammofed.client.intake.likeness import likeness, marks
 from mammofed.client.intake.limits import check_bytes
 from mammofed.client.intake.records import Box, Unusable
 from mammofed.common.settings.images import Images
@@ -39,6 +40,8 @@ class Prepared:
     placement: Placement
     fingerprint: str
     whole: bool  # the source shows a whole breast
+    likeness: bytes
+    marks: list[int]
 
 
 def read_file(file: Path) -> bytes:
@@ -64,7 +67,8 @@ def prepare(content: bytes, masks: list[bytes], order: Order, recipe: Images) ->
         picture, place = preparation.region(pixels, recipe), Placement()
     if not picture.pixels.any():
         raise Unusable("It is blank where the model would look: check the image and its box.")
-    return Prepared(picture, place, fingerprint, breast is not None)
+    whole = breast is not None
+    return Prepared(picture, place, fingerprint, whole, likeness(small), marks(small, breast))
 
 
 def mask_fits(mask: tuple[int, ...], image: tuple[int, ...]) -> bool:
@@ -86,7 +90,7 @@ def lesion_mask(files: list[bytes], shape: tuple[int, int]) -> NDArray[Any]:
             continue
         low, high = cv2.minMaxLoc(mask)[:2]
         quarter = (high - low) / 4
-        between = cv2.countNonZero(cv2.inRange(mask, low + quarter, high - quarter))  # type: ignore[call-overload]
+        between = cv2.countNonZero(cv2.inRange(mask, low + quarter, high - quarter))
         marked = (mask > (low + high) / 2).astype(np.uint8)
         # A mask saved as JPEG, or resized, has a grey rim.
         if between <= 0.25 * cv2.countNonZero(marked):

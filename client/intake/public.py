@@ -51,8 +51,8 @@ def _cbis(table: Table, folder: Folder) -> Lines:
     series: dict[str | None, list[str]] = defaultdict(list)
     for path in folder.paths:
         header = folder.header(path)
-        names = [*path.split("/")[:-1], *([header.series_uid, header.patient_id] if header else [])]
-        for name in set(names):
+        ids = [header.series_uid, header.patient_id] if header else []
+        for name in {*path.split("/")[:-1], *ids}:
             series[name].append(path)
 
     def files(cell: str) -> list[str]:

@@ -48,6 +48,7 @@ class Header:
 
     height: int
     width: int
+    encoding: str  # how its pixels are stored
     patient_id: str | None = None
     side: str | None = None
     view: str | None = None

@@ -61,13 +61,13 @@ def _sheets(content: bytes, table: Path, name: str | None) -> Iterator[Iterable[
     try:
         if content.startswith(b"PK"):
             _check_unzipped(content, table)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if name is not None and name not in book.sheet_names:
             raise UserError(unknown("sheet", name, book.sheet_names))
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         for about in book.sheets_metadata:
             if about.name == name or (name is None and (about.typ, about.visible) == shown):
-                rows = _unmerged(book.get_sheet_by_name(about.name))
+                rows = _unmerged(book.get_sheet_by_name(about.name, load_merged_cells=True))
                 yield ([_text(cell) for cell in row] for row in rows)
     except (UserError, KeyboardInterrupt, GeneratorExit):
         raise

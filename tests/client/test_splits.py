@@ -34,3 +34,12 @@ def test_a_patient_on_both_sides_is_dropped_from_training_and_listed():
     splits, skipped = divide([("a", "train"), ("a", "test"), ("a", None)])
     assert splits == {("a", "test")}
     assert [(s.path, "also in the test" in s.reason) for s in skipped] == [("0.png", True)]
+
+
+@pytest.mark.parametrize("hers", ["test", "validation"])
+@pytest.mark.parametrize("theirs", [None, "train"])
+def test_under_dp_one_patients_row_moves_no_one_else(hers, theirs):
+    rows, private = [(f"p{n}", theirs) for n in range(200)], {"privacy": {"epsilon": 3}}
+    without, _ = divide(rows, **private)
+    assert divide([*rows, ("new", hers)], **private)[0] == without | {("new", hers)}
+    assert any(split == "validation" for _, split in without)
