@@ -112,6 +112,7 @@ class Gate:
                 masking.add_masks(answer, self._key, self.name, keys, label)
             answers.append(answer)
         reply = wire.encode(Reply(answers=tuple(answers)))
+        self._approved(ask.study)  # the site may have withdrawn while it computed
         self._memory.remember(ask, digest, reply)
         self._logged.clear()
         return reply

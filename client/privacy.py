@@ -14,7 +14,7 @@ from mammofed.client.dataset import Rows
 # The kinds of query whose answer is a plain sum over patients. No other can be bounded.
 ADDITIVE = frozenset({"count", "moments", "gradient", "leaves", "score"})
 # Contributions are cut a little short of the bound, which more than covers rounding in their sum.
-MARGIN = 1 - 1e-4
+_MARGIN = 1 - 1e-4
 _GRID = 256  # cells to a deviation of noise
 _CHUNK = 1 << 16
 
@@ -38,7 +38,7 @@ def bounded_sum(answer: Callable[[Rows], NDArray[Any]], rows: Rows, clip: float)
             continue
         norm = np.linalg.norm(own)
         if np.isfinite(norm):
-            total += own * (MARGIN * clip / max(norm, clip))
+            total += own * (_MARGIN * clip / max(norm, clip))
     return total
 
 

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 
+from mammofed.client.answers import ANSWERS
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Record, Sample
 from mammofed.common.settings import load_settings
@@ -68,7 +70,16 @@ def table_sites(x, y, site, split, patient=None, **options):
 
     members = {f"site-{s}": np.flatnonzero(site == s) for s in np.unique(site)}
     sites = {name: [sample(row) for row in rows] for name, rows in members.items()}
-    with hospitals(settings, sites, Cache(cache_folder())) as (study, gates):
+
+    def reference(query, rows):
+        """Stands in for the synthetic images: rows of the right scale, and no signal."""
+        noise = np.random.default_rng(0).normal(size=(query.count, x.shape[1]))
+        return (np.nanmedian(x, axis=0) + noise * np.nanstd(x, axis=0)) / len(sites)
+
+    with (
+        hospitals(settings, sites, Cache(cache_folder())) as (study, gates),
+        patch.dict(ANSWERS, reference=reference),
+    ):
         for name, gate in gates.items():
             dataset_of(gate, study).inputs.raw = x[members[name]]
         yield study, gates

@@ -28,13 +28,13 @@ def train(query: Train, rows: Rows) -> NDArray[Any]:
 
 def train_privately(query: Train, rows: Rows) -> NDArray[Any]:
     """DP-SGD. The answer depends on the patients only through the noisy sums of its steps."""
-    from mammofed.common.nets.private_training import PrivateTrainer
+    from mammofed.common.nets.private_training import Patient, PrivateTrainer
 
     settings, sites = rows.dataset.settings, len(rows.dataset.study.roster)
     steps = plan(settings).training
     assert steps is not None
-    balance = np.array(query.balance or [1] * rows.classes) * privacy.MARGIN
-    patients = [(own, own.y, float(balance[own.y].max())) for own in rows.by_patient()]
+    balance = np.array(query.balance or [1] * rows.classes)
+    patients = [Patient(own, own.y, float(balance[own.y].max())) for own in rows.by_patient()]
     random = privacy.generator()
     add_noise = partial(privacy.add_noise, deviation=steps.noise, random=random)
     rate = settings.privacy.step_size * _DRIFT / (steps.noise * (steps.steps / sites) ** 0.5)

@@ -1,8 +1,9 @@
 """DP-SGD with one clipped gradient for each patient, for any architecture."""
 
 import copy
-import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,42 +13,48 @@ from numpy.typing import NDArray
 from mammofed.common.nets.architectures import frozen, thawed
 from mammofed.common.nets.augmentation import augment
 from mammofed.common.nets.device import as_input, device, has_bf16
+from mammofed.common.nets.layer_gradients import patient_gradients, suits
 from mammofed.common.predictors.inputs import Inputs
 from mammofed.common.predictors.network import Network
 
-# Her images, their classes, and her weight in the loss, which is at most one.
-Patient = tuple[Inputs, NDArray[Any], float]
-_IMAGES_A_PASS = 8
+_IMAGES_A_PATIENT = 4  # more take passes of their own
+_PIXELS_A_PASS = 1 << 19
+_CLIP = 0.99  # short of one by far more than rounding in bfloat16 adds to a sum
+
+
+@dataclass(frozen=True)
+class Patient:
+    images: Inputs
+    y: NDArray[Any]
+    weight: float  # in the loss, at most one; applied after clipping, which would else undo it
 
 
 class PrivateTrainer:
-    """Gradients are scaled to the norm one. Memory holds one patient's, whatever the batch."""
+    """No patient moves a step's sum by more than one. Memory does not grow with the batch."""
 
     def __init__(self, network: Network, layers: str) -> None:
         self._network, self._module = network, thawed(network)
         # In eval mode BatchNorm keeps its pretrained statistics, so no patient affects another.
         self._module.eval()
-        # A copy in bfloat16 spares casting every weight, and its gradient, for every patient.
+        # A copy in bfloat16 spares casting every weight for every pass.
         self._dtype = torch.bfloat16 if has_bf16() else torch.float32
         self._working = copy.deepcopy(self._module).to(self._dtype).requires_grad_(False)
-        self._weights = _trained(self._module, layers)
-        self._copies = [p.requires_grad_() for p in _trained(self._working, layers)]
+        self._weights, self._copies = (
+            _trained(self._module, layers),
+            _trained(self._working, layers),
+        )
         self._total = torch.zeros(sum(p.numel() for p in self._weights), device=device())
         parts = self._total.split([p.numel() for p in self._weights])
-        self._sums = [
-            part.as_strided(p.shape, p.stride())
-            for part, p in zip(parts, self._weights, strict=True)
+        self._sums = {
+            id(p): part.as_strided(p.shape, p.stride())
+            for part, p in zip(parts, self._copies, strict=True)
+        }
+        self._layers = [
+            layer
+            for layer in self._working.modules()
+            if any(id(p) in self._sums for p in layer.parameters(recurse=False))
         ]
-
-    def clipped_sum(self, patients: Iterable[Patient]) -> NDArray[np.float32]:
-        self._total.zero_()
-        for images, y, weight in patients:
-            gradients = self._gradients(images, y)
-            norms = torch._foreach_norm(gradients, 2, torch.float32)
-            norm = torch.linalg.vector_norm(torch.stack(norms)).item()
-            if math.isfinite(norm):  # an error here would tell of this one patient
-                torch._foreach_add_(self._sums, gradients, alpha=weight / max(norm, 1))
-        return self._total.cpu().numpy()
+        self.shares_passes = suits(self._working)
 
     def step(
         self, patients: Iterable[Patient], add_noise: Callable[[NDArray[Any]], None], rate: float
@@ -57,20 +64,64 @@ class PrivateTrainer:
         add_noise(total)
         with torch.no_grad():
             self._total.copy_(torch.from_numpy(total))
-            torch._foreach_add_(self._weights, self._sums, alpha=-rate)
+            torch._foreach_add_(self._weights, list(self._sums.values()), alpha=-rate)
             torch._foreach_copy_(self._copies, self._weights)
 
     def network(self) -> Network:
         return frozen(self._module, self._network.architecture, self._network.classes)
 
-    def _gradients(self, images: Inputs, y: NDArray[Any]) -> list[torch.Tensor]:
+    def clipped_sum(self, patients: Iterable[Patient]) -> NDArray[np.float32]:
+        self._total.zero_()
+        waiting: dict[tuple[int, ...], list[tuple[Patient, NDArray[Any]]]] = defaultdict(list)
+        for patient in patients:
+            positions, pixels = next(patient.images.batches(_IMAGES_A_PATIENT))
+            if not self.shares_passes or len(positions) < len(patient.y):
+                self._add_alone(patient)
+                continue
+            group = waiting[pixels.shape[1:]]
+            group.append((patient, pixels))
+            if sum(own.size for _, own in group) >= _PIXELS_A_PASS:
+                self._add_together(waiting.pop(pixels.shape[1:]))
+        for group in waiting.values():
+            self._add_together(group)
+        return self._total.cpu().numpy()
+
+    def _add_alone(self, patient: Patient) -> None:
+        """Plain autograd over one patient's images, which is right for any network."""
         for copied in self._copies:
-            copied.grad = None
-        for positions, pixels in images.batches(_IMAGES_A_PASS):
-            logits = self._working(augment(as_input(pixels)).to(self._dtype)).float()
-            target = torch.from_numpy(y[positions]).to(device())
-            (torch.nn.functional.cross_entropy(logits, target, reduction="sum") / len(y)).backward()
-        return [torch.zeros_like(p) if p.grad is None else p.grad for p in self._copies]
+            copied.requires_grad_().grad = torch.zeros_like(copied)
+        for positions, pixels in patient.images.batches(_IMAGES_A_PATIENT):
+            self._loss(pixels, patient.y[positions]).backward()
+        gradients = [p.grad.float() for p in self._copies if p.grad is not None]
+        for copied in self._copies:
+            copied.requires_grad_(False).grad = None
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        if norm.isfinite():  # otherwise she counts as zero: an error would tell of her
+            factor = patient.weight * _CLIP / max(norm.item(), 1)
+            torch._foreach_add_(list(self._sums.values()), gradients, alpha=factor)
+
+    def _add_together(self, group: list[tuple[Patient, NDArray[Any]]]) -> None:
+        patients, pixels = zip(*group, strict=True)
+        found = patient_gradients(
+            self._layers,
+            lambda: self._loss(np.concatenate(pixels), np.concatenate([p.y for p in patients])),
+            [len(own) for own in pixels],
+            set(self._sums),
+        )
+        norms = found and torch.stack([part.squared_norms for part in found]).sum(dim=0).sqrt()
+        if not found or not isinstance(norms, torch.Tensor) or not norms.isfinite().all():
+            for patient in patients:
+                self._add_alone(patient)
+            return
+        weights = torch.tensor([patient.weight for patient in patients], device=device())
+        factors = weights * _CLIP / norms.clamp(min=1)
+        for part in found:
+            self._sums[id(part.weight)] += part.weighted_sum(factors)
+
+    def _loss(self, pixels: NDArray[Any], y: NDArray[Any]) -> torch.Tensor:
+        logits = self._working(augment(as_input(pixels)).to(self._dtype)).float()
+        target = torch.from_numpy(y).to(device())
+        return torch.nn.functional.cross_entropy(logits, target, reduction="sum")
 
 
 def _trained(module: Any, layers: str) -> list[torch.Tensor]:
