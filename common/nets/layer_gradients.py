@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _KNOWN = (nn.Conv2d, nn.Linear, nn.BatchNorm2d)
+_AS_LINEAR: dict[str, Any] = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,15 @@ def suits(module: nn.Module) -> bool:
 
 
 def patient_gradients(
-    layers: Sequence[nn.Module], loss: Callable[[], Tensor], sizes: list[int], trained: set[int]
+    layers: Sequence[nn.Module],
+    loss: Callable[[], Tensor],
+    images: int,
+    views: int,
+    trained: set[int],
 ) -> list[Gradients] | None:
-    """For the weights whose id is in `trained`. Patient by patient, the pass has `sizes` images.
+    """For the weights whose id is in `trained`. Each patient of the pass has `views` images.
 
+    Equal counts make the arithmetic done for a patient the same whoever shares her pass.
     None if a layer ran other than once, or on something other than the pass's images.
     """
     inputs: dict[nn.Module, list[Tensor]] = {layer: [] for layer in layers}
@@ -60,57 +66,47 @@ def patient_gradients(
         loss().backward()
     for layer, seen in inputs.items():
         axes = 2 if isinstance(layer, nn.Linear) else 4
-        if [(x.ndim, len(x)) for x in seen] != [(axes, sum(sizes))] or layer not in outputs:
+        if [(x.ndim, len(x)) for x in seen] != [(axes, images)] or layer not in outputs:
             return None
     return [
         gradients
         for layer, (x,) in inputs.items()
-        for gradients in _of_layer(layer, x, outputs[layer], sizes, trained)
+        for gradients in _of_layer(layer, x, outputs[layer], views, trained)
     ]
 
 
 def _of_layer(
-    layer: Any, x: Tensor, g: Tensor, sizes: list[int], trained: set[int]
+    layer: Any, x: Tensor, g: Tensor, views: int, trained: set[int]
 ) -> Iterator[Gradients]:
-    counts = torch.tensor(sizes, device=x.device)
-    owner = torch.eye(len(sizes), device=x.device).repeat_interleave(counts, dim=1)
+    def by_patient(values: Tensor) -> Tensor:
+        return values.sum(dim=(2, 3)).float().unflatten(0, (-1, views)).sum(dim=1)
+
     if isinstance(layer, nn.Linear):
         x, g = x[..., None, None], g[..., None, None]
     if id(layer.bias) in trained:
-        yield _formed(layer.bias, owner @ _over_positions(g))
+        yield _formed(layer.bias, by_patient(g))
     if id(layer.weight) not in trained:
         return
     if isinstance(layer, nn.BatchNorm2d):
         assert layer.running_mean is not None and layer.running_var is not None
-        spread = (layer.running_var.float() + layer.eps).sqrt()
-        products = _over_positions((x - layer.running_mean[:, None, None]).mul_(g))
-        yield _formed(layer.weight, owner @ products / spread)
+        products = by_patient((x - layer.running_mean[:, None, None]).mul_(g))
+        yield _formed(layer.weight, products / (layer.running_var.float() + layer.eps).sqrt())
         return
-    options = {
-        k: getattr(layer, k)
-        for k in ("stride", "padding", "dilation", "groups")
-        if hasattr(layer, k)
-    }
+    options = {name: getattr(layer, name, value) for name, value in _AS_LINEAR.items()}
     shape = (*layer.weight.shape, 1, 1)[:4]
 
     def summed(x: Tensor, g: Tensor) -> Tensor:
         return torch.nn.grad.conv2d_weight(x, shape, g, **options).reshape(layer.weight.shape)
 
-    plain = options.get("groups", 1) == 1 and options.get("dilation", (1, 1)) == (1, 1)
-    if plain and max(sizes) * g[0, 0].numel() <= shape[0]:
-        norms = _ghost_norms(_patches(x, shape, options), g.flatten(2).mT, sizes)
-        yield Gradients(
-            layer.weight,
-            norms,
-            lambda w: summed(x, g * (w @ owner).to(g.dtype)[:, None, None, None]),
-        )
+    def weighted_sum(weights: Tensor) -> Tensor:
+        return summed(x, g * weights.repeat_interleave(views).to(g.dtype)[:, None, None, None])
+
+    plain = options["groups"] == 1 and options["dilation"] == (1, 1)
+    if plain and views * g[0, 0].numel() <= shape[0]:
+        yield Gradients(layer.weight, _ghost_norms(x, g, views, shape, options), weighted_sum)
     else:
-        each = [summed(*own) for own in zip(x.split(sizes), g.split(sizes), strict=True)]
+        each = [summed(*own) for own in zip(x.split(views), g.split(views), strict=True)]
         yield _formed(layer.weight, torch.stack(each).float())
-
-
-def _over_positions(values: Tensor) -> Tensor:
-    return values.sum(dim=(2, 3)).float()
 
 
 def _formed(weight: Tensor, each: Tensor) -> Gradients:
@@ -119,19 +115,16 @@ def _formed(weight: Tensor, each: Tensor) -> Gradients:
     return Gradients(weight, norms, lambda w: (w @ flat).view(weight.shape))
 
 
-def _patches(x: Tensor, shape: tuple[int, ...], options: dict[str, Any]) -> Tensor:
-    """Images by positions by the values under the kernel."""
-    (top, left), (down, across) = options.get("padding", (0, 0)), options.get("stride", (1, 1))
+def _ghost_norms(
+    x: Tensor, g: Tensor, views: int, shape: tuple[int, ...], options: dict[str, Any]
+) -> Tensor:
+    (top, left), (down, across) = options["padding"], options["stride"]
     padded = functional.pad(x.permute(0, 2, 3, 1), (0, 0, left, left, top, top))
     windows = padded.unfold(1, shape[2], down).unfold(2, shape[3], across)
-    return windows.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)
-
-
-def _ghost_norms(patches: Tensor, g: Tensor, sizes: list[int]) -> Tensor:
-    norms = []
-    for own_patches, own_g in zip(patches.split(sizes), g.split(sizes), strict=True):
-        a, b = own_patches.flatten(0, 1), own_g.flatten(0, 1)
-        terms = (a @ a.T).float() * (b @ b.T).float()
-        # Rounding in the Gram matrices must not pass a large gradient off as a small one.
-        norms.append(terms.sum() + torch.finfo(a.dtype).eps * terms.abs().sum())
-    return torch.stack(norms)
+    # Patients, by her images' positions, by the values under the kernel or the output channels.
+    patients, positions = len(x) // views, views * g[0, 0].numel()
+    a = windows.permute(0, 1, 2, 4, 5, 3).reshape(patients, positions, -1)
+    b = g.permute(0, 2, 3, 1).reshape(patients, positions, -1)
+    terms = (a @ a.mT).float() * (b @ b.mT).float()
+    # Rounding in the Gram matrices must not pass a large gradient off as a small one.
+    return (terms + torch.finfo(a.dtype).eps * terms.abs()).sum(dim=(1, 2))

@@ -19,7 +19,7 @@ from mammofed.common.predictors.network import Network
 
 _IMAGES_A_PATIENT = 4  # more take passes of their own
 _PIXELS_A_PASS = 1 << 19
-_CLIP = 0.99  # short of one by far more than rounding in bfloat16 adds to a sum
+_CLIP = 0.99  # short of one, to leave room for rounding in bfloat16
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ class PrivateTrainer:
             if not self.shares_passes or len(positions) < len(patient.y):
                 self._add_alone(patient)
                 continue
-            group = waiting[pixels.shape[1:]]
+            group = waiting[pixels.shape]
             group.append((patient, pixels))
             if sum(own.size for _, own in group) >= _PIXELS_A_PASS:
-                self._add_together(waiting.pop(pixels.shape[1:]))
+                self._add_together(waiting.pop(pixels.shape))
         for group in waiting.values():
             self._add_together(group)
         return self._total.cpu().numpy()
@@ -105,7 +105,8 @@ class PrivateTrainer:
         found = patient_gradients(
             self._layers,
             lambda: self._loss(np.concatenate(pixels), np.concatenate([p.y for p in patients])),
-            [len(own) for own in pixels],
+            sum(map(len, pixels)),
+            len(pixels[0]),
             set(self._sums),
         )
         norms = found and torch.stack([part.squared_norms for part in found]).sum(dim=0).sqrt()

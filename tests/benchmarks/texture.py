@@ -81,7 +81,9 @@ def timed(function, images):
 
 
 def row(name, size, ours, peer, theirs, gap=""):
-    print(f"| {name} | {size} | {ours:.2f} | {peer} | {theirs:.2f} | {theirs / ours:.1f}x | {gap} |")
+    print(
+        f"| {name} | {size} | {ours:.2f} | {peer} | {theirs:.2f} | {theirs / ours:.1f}x | {gap} |"
+    )
 
 
 def compare(name, size, images, function, peer, peer_function):
