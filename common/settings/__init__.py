@@ -52,9 +52,10 @@ class Settings(Frozen):
     @model_validator(mode="after")
     def _can_be_private(self) -> Self:
         if self.private and self.method.private_fit is None:
+            cause = METHODS[self.model].private_fit and self.classical.not_private
             raise ValueError(
-                f"{self.model} cannot run under differential privacy: use a model that can, such"
-                f" as {DEFAULT_METHOD} (see `mammofed models`)."
+                f"{cause or self.model} cannot run under differential privacy: use a model that"
+                f" can, such as {DEFAULT_METHOD} with its defaults (see `mammofed models`)."
             )
         return self
 
@@ -66,7 +67,7 @@ class Settings(Frozen):
 
     @property
     def method(self) -> Method:
-        return METHODS[self.model]
+        return self.classical.applied_to(METHODS[self.model])
 
     @property
     def private(self) -> bool:

@@ -12,8 +12,10 @@ from mammofed.common import wire
 from mammofed.common.errors import UserError
 from mammofed.common.messages import Ask, Reply, Request
 from mammofed.common.predictors.linear import Linear
+from mammofed.common.predictors.steps import Bin
 from mammofed.common.privacy import plan
 from mammofed.common.queries.base import Bound
+from mammofed.common.queries.counts import Leaves
 from mammofed.common.queries.evaluation import Count, Score, Spread, Summary
 from mammofed.common.queries.gradient import Gradient
 from mammofed.common.queries.moments import Moments
@@ -29,6 +31,13 @@ QUERIES = [
     Moments(view=TRAIN, second="products", bound=BOUND),
     Moments(view=TRAIN, by_class=False, bound=BOUND),
     Gradient(view=TRAIN, parameters=np.ones((7, 1)), bound=BOUND),
+    Gradient(view=TRAIN, parameters=np.ones((7, 1)), loss="hinge", bound=BOUND),
+    Leaves(
+        view=TRAIN.then(Bin(edges=np.zeros((6, 1)))),
+        column=np.array([[0, 1, 2]]),
+        cut=np.zeros((1, 3), int),
+        bound=BOUND,
+    ),
     Score(view=TRAIN, model=MODEL, bound=BOUND),
     Score(view=TRAIN, model=MODEL, starts=(0, 900, 1100), bound=BOUND),
 ]

@@ -82,10 +82,8 @@ def _centred(fed: Federation, view: View) -> tuple[View, float]:
         spent += _CENTRING.share
         total, width = sums.first[0], sums.first.shape[1]
         signal = 1 - (width + 3 * (2 * width) ** 0.5) * noise**2 / (total @ total)
-        if signal <= 0:
+        mean = max(signal, 0) * total / max(sums.count[0], 2 * noise)
+        if mean @ mean < 0.4:  # a correction this small would bring as much noise as it removes
             break
-        mean = signal * total / max(sums.count[0], 2 * noise)
         view = view.then(Scale(mean=mean, scale=np.ones(width)))
-        if mean @ mean < 1:
-            break
     return view, spent
