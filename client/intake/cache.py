@@ -40,6 +40,9 @@ class Cache:
         with self._lock, self._database:
             self._database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", entries)
 
+    def close(self) -> None:
+        self._database.close()
+
     def picture(self, key: str) -> Picture:
         stored = self.get(key)
         if stored is None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -42,7 +43,7 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 @lru_cache(4096)
 def plain(text: str) -> str:
     """`Patient ID`, `patient-id` and `PATIENT_ID` alike."""
-    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
 def choice(column: str, text: str, known: Mapping[str, T]) -> T | None:
@@ -81,7 +82,9 @@ def identifier(column: str, text: str) -> str | None:
 def number(column: str, text: str) -> float | None:
     if not text:
         return None
-    digits = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", text).replace("\u2212", "-")
+    digits = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    # A space marks thousands, and so does a point or comma that the other one follows.
+    digits = re.sub(r"(?<=\d)([\s'\u2019](?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))", "", digits)
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", digits):
         raise ValueError(f"the comma in {column} {text!r} may mark thousands; write it without")
     try:

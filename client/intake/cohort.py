@@ -29,7 +29,7 @@ def load_cohort(data: Path, recipe: Images, cache: Cache) -> Cohort:
     sources = index.sources((file for row in rows for file in (row.file, *row.masks)), cache)
     lesions = [row for row in rows if row.box or row.masks]
     if recipe.unit != "lesion":
-        notes += _lesion_faults(lesions, sources)
+        notes += _lesion_faults(lesions, sources, recipe)
         rows = _by_image(rows)
     wanted = []
     for row in rows:
@@ -67,14 +67,14 @@ def _records(data: Path, cache: Cache) -> tuple[list[Record], list[Skipped], lis
     listing = read_listing(data, folder)
     if listing.rows is None:
         return [Record(path, folder.root / path) for path in folder.paths], [], listing.notes
-    records, skipped = join(listing.rows, folder)
+    records, skipped, notes = join(listing.rows, folder)
     # A table that is named by itself may list only a part of its folder.
     if data.is_dir() or not any(row.record.path for row in listing.rows):
         others = unlisted(records, folder)
         sources = index.sources((folder.root / path for path in others), cache).values()
         for path, source in zip(others, sources, strict=True):
             skipped.append(Skipped(path, source if isinstance(source, str) else UNLISTED))
-    return records, skipped, listing.notes
+    return records, skipped, listing.notes + notes
 
 
 def _by_image(rows: list[Record]) -> list[Record]:
@@ -142,10 +142,10 @@ def _one_spelling(samples: list[Sample]) -> list[Sample]:
     ]
 
 
-def _lesion_faults(lesions: list[Record], sources: Sources) -> Iterator[str]:
+def _lesion_faults(lesions: list[Record], sources: Sources, recipe: Images) -> Iterator[str]:
     """What would set a lesion aside. Its image is usable all the same."""
     for row in lesions:
-        job = _job(row, sources, Images())
+        job = _job(row, sources, recipe)
         if isinstance(job, Job):
             shapes = [(mask.header.height, mask.header.width) for mask in job.masks]
             if row.box and not box_fits(row.box, job.order.shape):

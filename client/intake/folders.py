@@ -11,10 +11,9 @@ from mammofed.client.intake import index, sheets
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.limits import MAX_FILES
 from mammofed.client.intake.records import Header
-from mammofed.client.intake.tables import Cells, find_table
+from mammofed.client.intake.tables import IMAGE_SUFFIXES, Cells, find_table
 from mammofed.common.errors import UserError
 
-_IMAGES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp")
 # What exports and downloads hold beside their images.
 _DOCUMENTS = (
     *sheets.SUFFIXES,
@@ -82,7 +81,7 @@ class Folder:
         endings = defaultdict(list)
         for path in self.paths:
             name = _folded(path)
-            for form in {name, name.rpartition(".")[0] if name.endswith(_IMAGES) else name}:
+            for form in {name, name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name}:
                 parts = form.split("/")
                 for start in range(len(parts)):
                     endings["/".join(parts[start:])].append(path)

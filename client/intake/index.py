@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import math
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import astuple, dataclass
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +19,13 @@ from mammofed.client.intake.decoding import read_header
 from mammofed.client.intake.limits import MIB, check_bytes
 from mammofed.client.intake.pictures import Order, prepare, read_file
 from mammofed.client.intake.records import Header, Unusable
+from mammofed.common.errors import UserError
 from mammofed.common.settings.images import Images
 from mammofed.common.terminal import track
 
 _MAX_WORKERS = 8  # each may hold a full-size image several times over
 _WORTH_PROCESSES = 200 * MIB  # pixels; below this, starting workers takes longer than the work
-Entries = list[tuple[str, bytes]]
+_LEAST_WORK = MIB // 2  # what a small image costs, in pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +67,8 @@ def pictures(jobs: Sequence[Job], recipe: Images, cache: Cache) -> list[Stored |
     found = {name: cache.get(name) for name in names}
     waiting = {name: job for name, job in zip(names, jobs, strict=True) if found[name] is None}
     work = partial(_prepare, method=method, recipe=recipe, folder=cache.folder)
-    results = track(_in_parallel(work, list(waiting.values())), "Preparing images", len(waiting))
-    for name, (outcome, entries) in zip(waiting, results, strict=True):
-        found[name] = outcome
-        if entries is not None:
-            cache.put([*entries, (name, outcome)])
+    outcomes = track(_in_parallel(work, waiting), "Preparing images", len(waiting))
+    found.update(zip(waiting, outcomes, strict=True))
     return [_stored(json.loads(found[name] or b"")) for name in names]
 
 
@@ -98,30 +100,44 @@ def _source(file: Path, cache: Cache) -> Source | str:
     return header if isinstance(header, str) else Source(file, state, Header(*header))
 
 
-def _prepare(job: Job, method: str, recipe: Images, folder: Path) -> tuple[bytes, Entries | None]:
-    """The outcome as JSON, and what to store with it. A fault of the disk is not remembered."""
-    try:
-        contents = [read_file(source.file) for source in (job.source, *job.masks)]
-        key = cache_key(method, [hashlib.sha256(c).hexdigest() for c in contents], job.order)
-        if known := Cache(folder).get(f"about {key}"):
-            return known, []
-        made = prepare(contents[0], contents[1:], job.order, recipe)
-    except (OSError, Unusable) as error:
-        passing = isinstance(error, OSError) or isinstance(error.__cause__, MemoryError)
-        return json.dumps(_reason(error)).encode(), None if passing else []
-    about = json.dumps([key, made.fingerprint, made.whole, made.placement, made.marks]).encode()
-    entries = {key: packed(made.picture), f"about {key}": about, f"likeness {key}": made.likeness}
-    return about, list(entries.items())
+def _prepare(name: str, job: Job, method: str, recipe: Images, folder: Path) -> bytes:
+    """Store a job's picture, and its outcome under `name`. Only the outcome travels back."""
+    with closing(Cache(folder)) as cache:
+        entries = {}
+        try:
+            contents = [read_file(source.file) for source in (job.source, *job.masks)]
+            key = cache_key(method, [hashlib.sha256(c).hexdigest() for c in contents], job.order)
+            if (outcome := cache.get(f"about {key}")) is None:
+                made = prepare(contents[0], contents[1:], job.order, recipe)
+                about = [key, made.fingerprint, made.whole, made.placement, made.marks]
+                outcome = entries[f"about {key}"] = json.dumps(about).encode()
+                entries |= {key: packed(made.picture), f"likeness {key}": made.likeness}
+        except (OSError, Unusable) as error:
+            outcome = json.dumps(_reason(error)).encode()
+            if isinstance(error, OSError) or isinstance(error.__cause__, MemoryError):
+                return outcome  # this may pass, so it is not remembered
+        cache.put([*entries.items(), (name, outcome)])
+    return outcome
 
 
-def _in_parallel(work: Callable[[Job], Any], jobs: list[Job]) -> Iterator[Any]:
+def _in_parallel(work: Callable[[str, Job], bytes], jobs: dict[str, Job]) -> Iterator[bytes]:
     """Processes for a large job, since Pillow's JPEG 2000 decoder holds the interpreter's lock."""
-    if sum(job.order.shape[0] * job.order.shape[1] for job in jobs) < _WORTH_PROCESSES:
-        return map(work, jobs)
+    if (
+        sum(max(math.prod(job.order.shape), _LEAST_WORK) for job in jobs.values())
+        < _WORTH_PROCESSES
+    ):
+        yield from starmap(work, jobs.items())
+        return
     from joblib import Parallel, cpu_count, delayed
 
     pool = Parallel(min(cpu_count(), _MAX_WORKERS), return_as="generator", batch_size=4)
-    return pool(delayed(work)(job) for job in jobs)
+    try:
+        yield from pool(delayed(work)(name, job) for name, job in jobs.items())
+    except BrokenExecutor:
+        raise UserError(
+            "A process that prepares images was ended, most likely for want of memory:"
+            " free some and run again, which goes on from here."
+        ) from None
 
 
 def _stored(outcome: Any) -> Stored | str:

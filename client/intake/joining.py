@@ -8,12 +8,13 @@ from functools import cache
 from mammofed.client.intake.folders import Folder
 from mammofed.client.intake.records import Record, Skipped, Unusable
 from mammofed.client.intake.tables import Row
+from mammofed.common.errors import UserError
 
 UNLISTED = "No row of the table matches it: add one, or leave it out."
 
 
-def join(rows: list[Row], folder: Folder) -> tuple[list[Record], list[Skipped]]:
-    """A record for each row and file that belong together, and the rows that have no file."""
+def join(rows: list[Row], folder: Folder) -> tuple[list[Record], list[Skipped], list[str]]:
+    """A record for each row and file that belong together, the rows with no file, and notes."""
 
     @cache
     def files_by(key: str) -> dict[str, list[str]]:
@@ -25,7 +26,11 @@ def join(rows: list[Row], folder: Folder) -> tuple[list[Record], list[Skipped]]:
 
     # In a table that gives paths, a patient's id alone must not claim all her images.
     by_path = any(row.record.path for row in rows)
-    records, skipped = [], []
+    records, skipped, spread = [], [], 0
+    findings = defaultdict(set)
+    for row in rows:
+        if not row.record.path and not row.record.side and row.record.label:
+            findings[row.keys, row.record.date].add(row.record.label)
     for row in rows:
         keys = [pair for pair in row.keys if not (by_path and pair[0] == "patient_id")]
         try:
@@ -34,6 +39,10 @@ def join(rows: list[Row], folder: Folder) -> tuple[list[Record], list[Skipped]]:
             elif keys:
                 key, value = keys[0]
                 paths = _narrowed(files_by(key).get(value.casefold(), []), row, folder)
+                if not row.record.side and len(paths) > 1:
+                    if len(findings[row.keys, row.record.date]) > 1:
+                        raise Unusable("Another row gives its images another label: add a side.")
+                    spread += row.record.label in ("benign", "malignant")
             else:
                 raise Unusable("It names no image: fill in its path.")
         except Unusable as error:
@@ -41,7 +50,14 @@ def join(rows: list[Row], folder: Folder) -> tuple[list[Record], list[Skipped]]:
             continue
         masks = tuple(folder.root / folder.find(mask) for mask in row.masks)
         records += [replace(row.record, path=p, file=folder.root / p, masks=masks) for p in paths]
-    return records, skipped
+    if not records and not by_path:
+        raise UserError(
+            f"The table in {folder.root} has no path column, and no row matches a DICOM header"
+            f" ({skipped[0].path}: {skipped[0].reason.partition(':')[0]}):"
+            " add a column named path with each image's file name."
+        )
+    note = f"{spread:,} rows have no side, so their finding labels both breasts: add a side column."
+    return records, skipped, [note] if spread else []
 
 
 def unlisted(records: list[Record], folder: Folder) -> list[str]:

@@ -30,7 +30,7 @@ def readings(table: Path, sheet: str | None = None) -> Iterator[Lines]:
         yield from (_bounded(rows, table) for rows in _sheets(content, table, sheet))
         return
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
+    if text is None or "\0" in str(text):
         raise UserError(f"{table} is not text or a workbook: save it as CSV in UTF-8, or as xlsx.")
     for separator in ",;\t|":
         yield _bounded(_separated(str(text), separator, table), table)
@@ -112,7 +112,7 @@ def _text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, date):
         return cell.isoformat()
-    return str(getattr(cell, "value", cell))
+    return str(getattr(cell, "value", cell)).replace("\0", "")
 
 
 def _too_large(table: Path, limit: str | None = None) -> UserError:

@@ -1,5 +1,6 @@
 """A table of labels, as people and spreadsheets save it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -15,6 +16,7 @@ from mammofed.common.tasks import Label
 
 Cells = dict[str, str]
 KEYS = ("sop_uid", "series_uid", "accession", "study_uid", "patient_id")  # narrowest first
+IMAGE_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp")
 _TITLE_ROWS = 30
 _UNKNOWN = Path()
 _HEADINGS = {
@@ -38,17 +40,22 @@ class Table:
                     f"Row {number} of {self.file} has more cells than there are headings:"
                     " put quotation marks around any cell that holds the separator."
                 )
+            if any(_holds_rows(cell, len(self.headings)) for cell in line if "\n" in cell):
+                raise UserError(
+                    f"Row {number} of {self.file} has a cell that runs over several lines and takes"
+                    " in later rows: close or remove its quotation mark."
+                )
             row = {
                 heading: cell
                 for heading, cell in zip(self.headings, line, strict=False)
                 if cell.lower() not in cells.EMPTY
             }
-            # Joined exports repeat their headings, and hand-written tables have comments.
+            # Joined exports repeat their headings, and hand-written tables have remarks and totals.
             repeated = squeezed(line[0]) == self.headings[0] and (
                 [squeezed(cell) for cell in line] == self.headings
             )
-            comment = line[0].startswith("# ") and not any(line[1:])
-            if row and not repeated and not comment:
+            comment = line[0].startswith(("# ", "```")) and not any(line[1:])
+            if row and not (repeated or comment or line[0].lower().rstrip(":") == "total"):
                 yield number, row
 
 
@@ -103,8 +110,20 @@ def own_cells(table: Table, mapping: Mapping) -> Iterator[tuple[int, Cells]]:
             raise UserError(f"{table.file} has two columns for {column}: remove or rename one.")
     only = {squeezed(heading): plain(value) for heading, value in mapping.only.items()}
     for number, row in table:
+        if not columns.keys() & {"path", "sop_uid"}:
+            _check_no_paths(row, columns, table.file)
         if all(plain(row.get(heading, "")) == value for heading, value in only.items()):
             yield number, {column: row[name] for column, name in columns.items() if name in row}
+
+
+def _check_no_paths(row: Cells, columns: dict[str, str], file: Path) -> None:
+    """Joined by patient, a row that was meant for one image would label all of hers."""
+    for heading, cell in row.items():
+        if cell.lower().endswith(IMAGE_SUFFIXES) and heading != columns.get("mask"):
+            raise UserError(
+                f"{file} has no column named path, though {heading!r} holds file names:"
+                f" rename it to path, or map it in {FILE}."
+            )
 
 
 def parse_rows(file: Path, lines: Iterable[tuple[int, Cells]], mapping: Mapping) -> list[Row]:
@@ -158,7 +177,7 @@ def _row(
     labeller: Callable[[Cells], tuple[Label | None, bool]],
 ) -> Row:
     for column in row.keys() & {"path", "patient_id", "site", "scanner", "view", *KEYS}:
-        if any(character in row[column] for character in "\n\r\0"):
+        if "\n" in row[column] or "\r" in row[column]:
             raise ValueError(f"its {column} runs over several lines; close its quotation marks")
     keys = {key: cells.identifier(key, row[key]) for key in KEYS if key in row}
     if (keys.get("patient_id") or "").lower() in cells.ANONYMOUS:
@@ -183,6 +202,11 @@ def _row(
     )
     masks = tuple(row["mask"].replace("\\", "/").splitlines()) if "mask" in row else ()
     return Row(name, record, tuple((key, value) for key, value in keys.items() if value), masks)
+
+
+def _holds_rows(cell: str, columns: int) -> bool:
+    """Prose has a space after its commas, and a row has none."""
+    return len(re.findall(r"[,;\t|](?! )", cell)) >= max(1, columns - 1)
 
 
 def _is_4abc(score: str) -> bool:

@@ -65,6 +65,14 @@ def test_a_label_is_not_spread_over_a_patients_earlier_exams(export):
     assert "several dates" in reasons(cohort)["row 2 of labels.csv"]
 
 
+def test_rows_without_a_side_label_both_breasts_only_if_they_agree(export):
+    (export / "labels.csv").write_text("accession,label\nA1,benign\nA2,normal\nA2,malignant")
+    cohort = load(export)
+    assert labels(cohort) == {"A1/L": "benign", "A1/R": "benign"}
+    assert "labels both breasts" in cohort.notes[0]
+    assert "add a side" in reasons(cohort)["row 4 of labels.csv"]
+
+
 def test_mini_mias(tmp_path):
     (tmp_path / "Info.txt").write_text(
         "mdb001 G CIRC B 277 584 40\nmdb001 G CIRC M 100 500 20\nmdb002 D NORM \n"

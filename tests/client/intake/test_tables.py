@@ -71,6 +71,7 @@ SAME = {
     ),
     "words": CLEAN.replace(",L,3", ",left,C").replace("L,,", "L,N/A,"),
     "repeated headings": CLEAN + CLEAN.splitlines()[0],
+    "a total": CLEAN + "Total,3,,,4",
     "short rows": CLEAN.replace(",,,,\n", "\n"),
     "protected zeros": CLEAN.replace("007", "'007"),
     "another machine's paths": CLEAN.replace("images/", "C:\\Export\\Images\\"),
@@ -120,10 +121,14 @@ ERRORS = {
     "size in pixels": CLEAN.replace("24,20", "0.1,0.2"),
     "more cells": CLEAN.replace("40.5", "40,5"),
     "several lines": CLEAN.replace("images/é", '"images/é'),
+    "takes in later rows": 'path,note,label\na,"dense,benign\nc,,normal',
+    "not text": CLEAN.replace("007", "0\x007"),
     "two columns for label": CLEAN.replace("side", "Label"),
     "format the column as text": CLEAN.replace("007", "1.23457E+11"),
     "'removed' throughout": "path,patient_id,label\nimages/a.png,removed,benign",
     "no column named path": "picture,outcome\na.png,benign",
+    "'image' holds file names": CLEAN.replace("path", "image"),
+    "no path column, and no row matches": "patient_id,label\n1,benign",
     "no rows": "path,label\n",
 }
 
