@@ -72,7 +72,7 @@ def test_one_patient_moves_an_answer_by_at_most_its_bound(cohort, query, value, 
 
 def test_each_site_adds_noise_of_the_declared_size():
     query = Score(view=TRAIN, model=MODEL, bound=BOUND)
-    x, y, site, split = skewed_table(sites=4)
+    x, y, site, _ = skewed_table(sites=4)
     nobody_trains = np.full(len(y), "test")
     noise = on_table(lambda fed: fed.sum(query).bins, x, y, site, nobody_trains, **PRIVATE)
     declared = plan(load_settings(**PRIVATE)).sums.noise * 0.7 / 0.25**0.5
@@ -106,5 +106,5 @@ def test_only_bounded_sums_within_the_budget_are_answered():
 
 def test_delta_must_be_below_one_over_the_cohort():
     options = PRIVATE | {"privacy": {"epsilon": 3, "delta": 0.01}}
-    with pytest.raises(UserError, match="delta is not below|policy"):
+    with pytest.raises(UserError, match="delta is not below"):
         on_table(lambda fed: fed.open(), *skewed_table(rows=600), **options)
