@@ -21,7 +21,7 @@ from mammofed.common.model import Recipe
 from mammofed.common.settings.features import NETWORK_FAMILIES, Features
 from mammofed.common.terminal import progress
 
-VERSION = 3  # part of every cache key: raise it when a feature's value would change
+VERSION = 4  # part of every cache key: raise it when a feature's value would change
 _PIXELS_A_BATCH = 1 << 25
 _WORTH_PROCESSES = 250  # pictures: fewer are done before the workers would have started
 _MAX_WORKERS = 16

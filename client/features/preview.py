@@ -35,6 +35,8 @@ class Panel(NamedTuple):
 def load_picture(file: Path, box: tuple[int, int, int, int] | None, recipe: Images) -> Picture:
     if not file.is_file():
         raise UserError(f"There is no file {file}: name one image.")
+    if box and min(box[2:]) <= 0:
+        raise UserError("The box has no area: give its left, top, width and height in pixels.")
     cache = Cache(cache_folder())
     source = index.sources([file], cache)[file]
     if isinstance(source, str):

@@ -16,14 +16,19 @@ def fuzzy_c_means(
 ) -> NDArray[Any]:
     """Rising cluster centres for fuzziness 2. Equal pixels share one term of the objective."""
     values, counts = values[counts > 0], counts[counts > 0]
-    centres = np.linspace(values[0], values[-1], 2 * clusters + 1)[1::2]
+    # The objective has local minima, so it is descended from even levels and from even quantiles.
+    shares = (np.arange(clusters) + 0.5) / clusters
+    quantiles = values[np.searchsorted(counts.cumsum(), shares * counts.sum())]
+    even = values[0] + shares * np.ptp(values)
+    centres = np.array([even, 0.99 * quantiles + 0.01 * even])
     for _ in range(300):
-        closeness = 1 / ((values - centres[:, None]) ** 2 + 1e-18)
-        weight = (closeness / closeness.sum(axis=0)) ** 2 * counts
-        before, centres = centres, weight @ values / weight.sum(axis=1)
+        closeness = 1 / ((values - centres[:, :, None]) ** 2 + 1e-18)
+        total = closeness.sum(axis=1, keepdims=True)
+        weight = (closeness / total) ** 2 * counts
+        before, centres = centres, weight @ values / weight.sum(axis=2)
         if np.abs(centres - before).max() < tolerance:
             break
-    return np.sort(centres)
+    return np.sort(centres[(counts / total).sum(axis=(1, 2)).argmin()])
 
 
 def fcmrg_steps(image: Grey, tissue: Mask, prior: Grey) -> dict[str, Mask]:
