@@ -31,4 +31,4 @@ def copies(picture: Picture, names: Sequence[str]) -> Iterator[Picture]:
         lesion = picture.lesion
         if lesion is not None:
             lesion = cv2.warpAffine(lesion.astype(np.float32), matrix, (width, height)) > 0.5
-        yield Picture(pixels, lesion)
+        yield Picture(pixels.astype(np.uint16, copy=False), lesion)

@@ -77,7 +77,7 @@ def median_mean(counts: Counts) -> NDArray[Any]:
 
 def minimum_brightness_error(counts: Counts) -> NDArray[Any]:
     """The bi-histogram whose cut, of all there are, changes the mean brightness least."""
-    tables = (transfer(counts, [cut]) for cut in np.flatnonzero(counts))
+    tables = (transfer(counts, [cut]) for cut in np.flatnonzero(counts).tolist())
     return min(tables, key=lambda table: _brightness_error(counts, table))
 
 

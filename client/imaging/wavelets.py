@@ -48,7 +48,10 @@ def calcifications_learned(image: Grey, tissue: Mask) -> Grey:
     specks = blur(seeds < 0.002, 0.7) + 2 * blur(seeds > 0.999, 1.2)
     specks *= 4 * bands(image, tissue, 2).sum(axis=0)[tissue].std() / max(specks.max(), 1e-6)
     weights = learn_weights(image + specks, tissue, specks, 4)
-    return calcifications(image, tissue, list(1 + 3 * weights))
+    # Least squares shrinks the weights where clutter is strong. Scale them to triple a speck.
+    response = np.tensordot(weights, bands(specks, tissue, 4), 1)
+    kept = (response * specks).sum() / max((specks * specks * tissue).sum(), QUANTUM**2)
+    return calcifications(image, tissue, list(1 + 2 * weights / max(kept, 0.02)))
 
 
 def multiresolution(image: Grey, area: Mask) -> Row:

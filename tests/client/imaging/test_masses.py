@@ -17,7 +17,7 @@ from mammofed.common.settings.features import Features
 Y, X = np.indices((128, 128))
 RADIUS, ANGLE = np.hypot(X - 70, Y - 58), np.arctan2(Y - 58, X - 70)
 DISC = RADIUS < 24
-STAR = RADIUS < 16 + 30 * np.abs(np.cos(4 * ANGLE)) ** 6
+STAR = 16 + 30 * np.abs(np.cos(4 * ANGLE)) ** 6 > RADIUS
 
 
 def picture(mass, softness=1, lesion=None):
@@ -92,7 +92,7 @@ def test_shape_measures_of_worked_polygons():
 def test_a_star_scores_above_a_disc_on_every_classic_measure():
     disc, star = shape.shape(DISC), shape.shape(STAR)
     assert disc[:4] == pytest.approx([0, 0.2, 0, 1], abs=0.13)
-    assert (star[:4] > disc[:4] + [0.7, 0.9, 0.2, 0.05]).all()
+    assert (star[:4] - disc[:4] > [0.7, 0.9, 0.2, 0.05]).all()
 
 
 def test_solidity_and_elongation_agree_with_scikit_image():
