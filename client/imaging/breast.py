@@ -20,7 +20,7 @@ class Breast:
     clearance: float  # the share of the frame's edge opposite the chest wall that is free
     taper: float  # the breast's bulk near the nipple, against that at the chest wall
     contact: float  # the share of the top or bottom edge that it touches, whichever is larger
-    anchored: bool  # it comes from outside the frame, as a breast does and a lesion does not
+    anchored: bool  # the frame or a straight edge cuts it off, as it does no lesion
 
 
 def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
@@ -68,6 +68,8 @@ def find_breast(small: NDArray[Any]) -> Breast | None:
     left, right = bulk[:end].mean(), bulk[-end:].mean()
     mask = (cv2.dilate(body, _disc(3)) * ~edges).astype(np.uint8)
     mask[:, np.s_[columns[-1] + 1 :] if right > left else np.s_[: columns[0]]] = 0
+    wall = body[:, columns[-2:] if right > left else columns[:2]].any(axis=1).sum()
+    cut_off = wall > 0.8 * body.any(axis=1).sum() and min(left, right) < 0.7 * max(left, right)
     return Breast(
         mask=mask,
         air=float(low + air * (high - low)),
@@ -76,7 +78,7 @@ def find_breast(small: NDArray[Any]) -> Breast | None:
         clearance=1 - float(body[:, 0 if right > left else -1].mean()),
         taper=float(min(left, right) / max(left, right)),
         contact=float(max(body[0].mean(), body[-1].mean())),
-        anchored=bool(body.sum() > body[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].sum()),
+        anchored=bool(cut_off or body.sum() > body[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].sum()),
     )
 
 
