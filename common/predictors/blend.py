@@ -1,0 +1,44 @@
+"""Networks and a classical model, combined and calibrated."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from mammofed.common.predictors.ensemble import Ensemble, Member
+from mammofed.common.predictors.inputs import Inputs
+from mammofed.common.predictors.network import Network
+from mammofed.common.predictors.shapes import CLASSES, require_real
+from mammofed.common.schema import Frozen
+from mammofed.common.wire import Array
+
+MAX_NETWORKS = 8
+
+
+class Blend(Frozen):
+    """The members' logits, added up by `weights`, plus `bias`."""
+
+    kind: Literal["blend"] = "blend"
+    members: tuple[Annotated[Network | Member | Ensemble, Field(discriminator="kind")], ...] = (
+        Field(min_length=1, max_length=MAX_NETWORKS + 1)
+    )
+    weights: Array
+    bias: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        require_real(self.weights, len(self.members))
+        require_real(self.bias, CLASSES)
+        return self
+
+    def logits(self, inputs: Inputs) -> NDArray[Any]:
+        return self.combine([member.logits(inputs) for member in self.members])
+
+    def combine(self, logits: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        return self.bias + sum(w * own for w, own in zip(self.weights, logits, strict=True))
+
+
+def networks_of(model: object) -> list[Network]:
+    members = model.members if isinstance(model, Blend) else [model]
+    return [member for member in members if isinstance(member, Network)]
