@@ -21,7 +21,9 @@ from mammofed.common.model import Recipe
 from mammofed.common.settings.features import NETWORK_FAMILIES, Features
 from mammofed.common.terminal import progress
 
-VERSION = 4  # part of every cache key: raise it when a feature's value would change
+# Parts of the cache keys. They are apart so that a changed filter costs no pass of a network.
+VERSION = 5  # raise it when a filter, a segmentation or a measured feature would change
+NETWORK_VERSION = 4  # raise it when a network's features would change
 _PIXELS_A_BATCH = 1 << 25
 _WORTH_PROCESSES = 250  # pictures: fewer are done before the workers would have started
 _MAX_WORKERS = 16
@@ -75,9 +77,14 @@ def _prefix(family: str, recipe: Recipe) -> str:
     """A key from just the settings that the family's values depend on."""
     settings = recipe.features
     assert settings is not None
-    own = (recipe.architecture, recipe.backbone) if family in NETWORK_FAMILIES else settings.segment
+    version: object = VERSION
+    own: object = settings.segment
+    if family in NETWORK_FAMILIES:
+        altered = settings.enhance or settings.augment
+        version = (VERSION, NETWORK_VERSION) if altered else NETWORK_VERSION
+        own = recipe.architecture, recipe.backbone
     return cache_key(
-        VERSION,
+        version,
         family,
         own,
         settings.enhance,

@@ -55,11 +55,11 @@ def peripheral(image: Grey, tissue: Mask) -> Grey:
     if solid.all():
         return image
     depth = cv2.distanceTransform(solid.astype(np.uint8), cv2.DIST_L2, 5)
-    rim = max(2, round(0.4 * float(depth.max())))
-    ring = np.minimum(np.rint(depth[tissue]), rim).astype(np.intp)
+    rim = tissue & (depth <= max(2, 0.4 * depth.max(), depth[tissue].min()))
+    ring = np.rint(depth[rim]).astype(np.intp)
     counts = np.bincount(ring)
     rings = np.flatnonzero(counts)
-    profile = np.maximum.accumulate(np.bincount(ring, image[tissue])[rings] / counts[rings])
+    profile = np.maximum.accumulate(np.bincount(ring, image[rim])[rings] / counts[rings])
     return image + np.interp(depth, rings, profile[-1] - profile)
 
 

@@ -14,6 +14,8 @@ import numpy as np
 from skimage.filters import threshold_otsu
 
 from mammofed.client.features.scene import Scene
+from mammofed.client.imaging.preparation import box_outline
+from mammofed.client.intake import index
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.cohort import load_cohort
 from mammofed.common.settings.features import Features
@@ -43,6 +45,22 @@ def dice(found, box):
     return 0 if found is None else 2 * (found & circle).sum() / (found.sum() + circle.sum())
 
 
+def detection(folder, cache, calcified):
+    """How often the iris filter's candidates in a whole breast fall inside a lesion's box."""
+    cohort, hits = load_cohort(folder, Images(), cache), []
+    for sample in cohort.samples:
+        file = sample.record.file
+        boxes = [row.box for row in cohort.lesions if row.file == file]
+        if boxes and file.stem not in calcified:
+            picture, place = cache.picture(sample.key), index.stored(sample.key, cache).placement
+            marked = np.maximum.reduce([box_outline(box, (1024, 1024)) for box in boxes])
+            inside = place.apply(marked, picture.pixels.shape) > 127
+            found = [inside[y, x] for x, y in Scene(picture, Features()).candidates]
+            hits.append([any(found[:1]), any(found)])
+    first, five = np.mean(hits, axis=0)
+    print(f"\nOf {len(hits)} whole breasts, {first:.0%} are hit first and {five:.0%} within five.")
+
+
 def main():
     folder, cache = Path(os.environ["MAMMOFED_DATA"]) / "mini-mias", Cache(cache_folder())
     calcified = re.findall(r"^(mdb\d+) \w CALC", (folder / "Info.txt").read_text("latin-1"), re.M)
@@ -60,6 +78,7 @@ def main():
         scores = [[dice(method(p), p.lesion) for p in pictures] for pictures in columns.values()]
         cells = [f"{np.mean(s):.2f} ± {np.std(s) / np.sqrt(len(s)):.2f}" for s in scores]
         print(f"| {name} | " + " | ".join(cells) + " |")
+    detection(folder, cache, calcified)
 
 
 if __name__ == "__main__":

@@ -102,6 +102,12 @@ def test_peripheral_equalisation_flattens_the_rim_and_spares_the_chest_wall():
     assert found[48, 4:40] == pytest.approx(0.6, abs=0.005)
 
 
+def test_peripheral_equalisation_leaves_no_seam_around_a_dense_interior():
+    depth = 80 - np.hypot(X, Y - 48)
+    image = (depth / 100).clip(0).astype(np.float32)
+    assert np.abs(np.diff(windowing.peripheral(image, depth > 0)[48, :75])).max() < 0.02
+
+
 def test_trex_trades_coarse_contrast_for_detail():
     found = windowing.trex(NOISY, EVERYWHERE)
     assert np.ptp(blur(found, 8)) < 0.9 * np.ptp(blur(NOISY, 8))
