@@ -2,19 +2,23 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from mammofed.client import audit
 from mammofed.common.catalog import QUERIES
 from mammofed.common.errors import Code, Refused
 from mammofed.common.messages import Ask
-from mammofed.common.storage import open_database
+from mammofed.common.storage import open_database, remove_partial_files, write_atomically
 
-LARGE = 1 << 20  # bytes; such an answer is dropped once the coordinator has moved on
+LARGE = 1 << 16  # bytes; such an answer lies in a file until the coordinator has moved on
 _SCHEMA = """
 CREATE TABLE answers (
-    study TEXT, number INTEGER, queries TEXT, roster TEXT, size INTEGER, reply BLOB,
+    study TEXT, number INTEGER, queries TEXT, roster TEXT, reply BLOB,
     PRIMARY KEY (study, number));
 CREATE INDEX by_queries ON answers (study, queries);
 CREATE TABLE asked (study TEXT, kind TEXT, times INTEGER, PRIMARY KEY (study, kind));
@@ -25,7 +29,10 @@ INSERT INTO head VALUES (0, x'')
 
 class Memory:
     def __init__(self, home: Path, durable: bool = True) -> None:
-        self.log, self._durable = home / "audit.jsonl", durable
+        """Only a `durable` memory survives a power cut, or may be shared between processes."""
+        self.log, self._durable, self._large = home / "audit.jsonl", durable, home / "answers"
+        self._unfinished = home / "audit.pending"  # exists while the log may lag behind the head
+        self._lock = FileLock(home / "audit.lock", mode=0o600) if durable else nullcontext()
         self._database = open_database(home / "answers.sqlite", _SCHEMA, 1, durable)
 
     @property
@@ -39,7 +46,9 @@ class Memory:
             "SELECT queries, roster, reply FROM answers WHERE study = ? AND number = ?",
             (ask.study, ask.number),
         ).fetchone()
-        if row and (row[:2] != (digest, roster) or row[2] is None):
+        file = self._file(ask)
+        reply = row and (row[2] or (file.read_bytes() if file.exists() else None))
+        if row and (row[:2] != (digest, roster) or reply is None):
             raise Refused(Code.REPEATED, f"request {ask.number} was answered and cannot be again")
         # The difference of two totals over different rosters would be one site's answer.
         if self._database.execute(
@@ -49,7 +58,7 @@ class Memory:
             raise Refused(Code.REPEATED, "the same query was answered for another roster")
         if row:
             self.flush()
-        return row[2] if row else None
+        return reply
 
     def asked(self, ask: Ask) -> Counter[str]:
         """The study's queries by kind, were `ask` answered too."""
@@ -59,16 +68,14 @@ class Memory:
     def remember(self, ask: Ask, digest: str, reply: bytes) -> None:
         """Store and log a reply. It may leave only once this has returned."""
         kinds = Counter(query.kind for query in ask.queries)
-        self.flush()
-        with self._database as database:
+        if large := len(reply) > LARGE:
+            remove_partial_files(self._large)
+            write_atomically(self._file(ask), reply, self._durable)
+        with self._logging(), self._database as database:
+            roster, kept = repr(sorted(ask.roster)), None if large else reply
             database.execute(
-                "UPDATE answers SET reply = NULL"
-                " WHERE study = ? AND size > ? AND reply IS NOT NULL AND number < ?",
-                (ask.study, LARGE, ask.number),
-            )
-            database.execute(
-                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)",
-                (ask.study, ask.number, digest, repr(sorted(ask.roster)), len(reply), reply),
+                "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
+                (ask.study, ask.number, digest, roster, kept),
             )
             database.executemany(
                 "INSERT OR REPLACE INTO asked VALUES (?, ?, ?)",
@@ -84,21 +91,44 @@ class Memory:
                 bytes=len(reply),
                 sha256=hashlib.sha256(reply).hexdigest(),
             )
-        self.flush()
+        self.drop_large_answers(ask.study, keep=self._file(ask))
+
+    def drop_large_answers(self, study_id: str, keep: Path | None = None) -> None:
+        for file in self._large.glob(f"{study_id}-*"):
+            if file != keep:
+                file.unlink()
 
     def note(self, **entry: Any) -> None:
         """Log an event that released no answer."""
-        self.flush()
-        with self._database:
+        with self._logging(), self._database:
             self._advance(**entry)
-        self.flush()
 
     def flush(self) -> None:
         """Bring the log file up to the stored head."""
-        audit.write_head(self.log, self.head, self._durable)
+        with self._lock:
+            audit.write_head(self.log, self.head, self._durable)
+
+    def entries(self) -> list[dict[str, Any]]:
+        """The whole log. Raises UserError if it has been altered."""
+        with self._lock:
+            if self._unfinished.exists():
+                self.flush()
+            return list(audit.verified_entries(self.log, self.head))
 
     def close(self) -> None:
         self._database.close()
+
+    def _file(self, ask: Ask) -> Path:
+        return self._large / f"{ask.study}-{ask.number}"
+
+    @contextmanager
+    def _logging(self) -> Iterator[None]:
+        with self._lock:
+            self.flush()
+            self._unfinished.touch(mode=0o600)
+            yield
+            self.flush()
+            self._unfinished.unlink()
 
     def _advance(self, **entry: Any) -> None:
         head = self.head.then(entry)

@@ -11,6 +11,8 @@ from mammofed.common.wire import Array
 
 PROTOCOL = 1
 MAX_MESSAGE_BYTES = 1 << 30
+# All that a site accepts of a result: the model's two files, and the figures over all sites.
+RESULT_FILES = ("model.json", "model.safetensors", "federated.json")
 
 
 class Open(Frozen):

@@ -21,16 +21,24 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
+    """A `durable` file also survives a power cut."""
     handle, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".partial-")
     try:
         with os.fdopen(handle, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(handle)
+            if durable:
+                os.fsync(handle)
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+    if durable and os.name == "posix":  # the new name is the folder's data
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -18,13 +18,13 @@ def server_app(job: Callable[[Transport], None], nodes: Mapping[str, int]) -> Se
         def exchange(request: bytes, sites: Sequence[str]) -> dict[str, bytes]:
             content = RecordDict({"mammofed": ConfigRecord({"bytes": request})})
             replies = grid.send_and_receive([Message(content, nodes[s], "query") for s in sites])
-            return {
-                names[reply.metadata.src_node_id]: payload
-                for reply in replies
-                if reply.has_content()
-                and isinstance(payload := reply.content["mammofed"]["bytes"], bytes)
-            }
+            return {names[r.metadata.src_node_id]: _payload(r) for r in replies if r.has_content()}
 
         job(exchange)
 
     return app
+
+
+def _payload(reply: Message) -> bytes:
+    payload = reply.content.config_records.get("mammofed", ConfigRecord()).get("bytes")
+    return payload if isinstance(payload, bytes) else b""

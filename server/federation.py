@@ -68,7 +68,7 @@ class Federation:
         self.trace = Trace()
         self.rounds = 0
         self.loop: tuple[int, int] | None = None  # within `repeat`: the round, and of how many
-        self.holdouts: dict[str, Code | None] = {}  # as last heard
+        self.holdouts: dict[str, Code | None] = dict.fromkeys(self.sites)  # as last heard
         self._transport, self._journal, self._wait = transport, journal, wait
 
     def open(self) -> None:

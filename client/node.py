@@ -1,1 +1,0 @@
-"""A hospital's connection to the coordinator's SuperLink."""

@@ -1,0 +1,1 @@
+"""A hospital's outbound connection to the SuperLink. It never fetches code."""

@@ -1,0 +1,123 @@
+"""The studies that a site has been offered, and its decisions on them.
+
+A study's folder holds the offer, the snapshot of the cohort, a file that exists while the study is
+approved, and in the end the result.
+"""
+
+import logging
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mammofed.client.intake.cache import Cache
+from mammofed.client.intake.records import Cohort, Sample
+from mammofed.client.site.home import Home
+from mammofed.common.errors import Code, Refused, UserError
+from mammofed.common.schema import Frozen
+from mammofed.common.storage import write_atomically
+from mammofed.common.study import Study
+
+if TYPE_CHECKING:
+    from mammofed.client.dataset import Dataset
+
+log = logging.getLogger(__name__)
+MAX_STUDIES, MAX_STUDY_BYTES = 1000, 1 << 20  # so that offers cannot fill a hospital's disk
+
+
+class _Snapshot(Frozen):
+    format: int = 1
+    samples: list[Sample]
+
+
+class SiteStudies:
+    def __init__(self, home: Home) -> None:
+        self._home, self._folder = home, home.path / "studies"
+        self._dataset = lru_cache(maxsize=2)(self._load)
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(self._home.path / "cache")
+
+    def ids(self) -> list[str]:
+        """The oldest offer first."""
+        files = sorted(self._folder.glob("*/study.json"), key=lambda file: file.stat().st_mtime)
+        return [file.parent.name for file in files]
+
+    def study(self, study_id: str) -> Study:
+        file = self._folder / study_id / "study.json"
+        with suppress(ValueError):
+            if (study := Study.model_validate_json(file.read_bytes())).id == study_id:
+                return study
+        raise UserError(f"{file} has been altered: delete it, and it will be offered again.")
+
+    def state(self, study_id: str) -> str:
+        marks = {"result": "finished", "approved": "approved", "withdrawn": "withdrawn"}
+        found = (
+            state for name, state in marks.items() if (self._folder / study_id / name).exists()
+        )
+        return next(found, "pending")
+
+    def result(self, study_id: str) -> Path:
+        return self._folder / study_id / "result"
+
+    def offer(self, study: Study) -> None:
+        file = self._folder / study.id / "study.json"
+        if file.exists():
+            return
+        text = study.model_dump_json(indent=1).encode()
+        if len(text) > MAX_STUDY_BYTES or len(self.ids()) >= MAX_STUDIES:
+            raise Refused(Code.TOO_LARGE, "the study is over 1 MiB, or 1000 are held already")
+        write_atomically(file, text)
+        log.info("Study %s awaits approval: see `mammofed-site studies`.", study.id[:12])
+
+    def cohort(self, study: Study) -> Cohort:
+        """The study's snapshot if it has one, and otherwise the data as it is now."""
+        from mammofed.client.intake.cohort import load_cohort
+        from mammofed.client.splits import labelled_cohort
+
+        if (self._folder / study.id / "snapshot.json").exists():
+            return Cohort(self._snapshot(study.id), [])
+        data = Path(self._home.identity.data)
+        cohort = load_cohort(data, study.settings.images, self._cache)
+        return labelled_cohort(cohort, study.settings, data)
+
+    def approve(self, study: Study, samples: list[Sample]) -> None:
+        """The first snapshot is kept for good: totals over two would differ by a few patients."""
+        folder = self._folder / study.id
+        if not (folder / "snapshot.json").exists():
+            snapshot = _Snapshot(samples=samples).model_dump_json()
+            write_atomically(folder / "snapshot.json", snapshot.encode())
+        self._home.memory.note(event="approved", study=study.id, model=study.settings.model)
+        write_atomically(folder / "approved", b"")
+        (folder / "withdrawn").unlink(missing_ok=True)
+
+    def withdraw(self, study_id: str) -> None:
+        """The approval goes first, which works even on a full disk."""
+        (self._folder / study_id / "approved").unlink(missing_ok=True)
+        write_atomically(self._folder / study_id / "withdrawn", b"")
+        self._home.memory.note(event="withdrawn", study=study_id)
+
+    def approved(self, study_id: str) -> "Dataset | None":
+        return self._dataset(study_id) if (self._folder / study_id / "approved").exists() else None
+
+    def finish(self, study_id: str, files: dict[str, bytes]) -> None:
+        from mammofed.client.site.result import write_result
+
+        if not (result := self.result(study_id)).exists():
+            write_result(self._home, self._dataset(study_id), files, result)
+            self._home.memory.note(event="finished", study=study_id)
+            log.info("Study %s is finished: %s", study_id[:12], result / "report.html")
+        self._home.memory.drop_large_answers(study_id)
+
+    def _snapshot(self, study_id: str) -> list[Sample]:
+        file = self._folder / study_id / "snapshot.json"
+        try:
+            return _Snapshot.model_validate_json(file.read_bytes()).samples
+        except ValueError:
+            raise UserError(f"{file} is damaged: restore it from a backup.") from None
+
+    def _load(self, study_id: str) -> "Dataset":
+        from mammofed.client.dataset import Dataset
+
+        return Dataset(self.study(study_id), self._snapshot(study_id), self._cache)

@@ -1,0 +1,1 @@
+"""A real coordinator: its folder, certificates, enrolled sites and studies."""

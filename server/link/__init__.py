@@ -1,0 +1,1 @@
+"""Flower's SuperLink, embedded. These calls are internal to Flower, whose version is pinned."""
