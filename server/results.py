@@ -14,6 +14,8 @@ from mammofed.server.pipeline import Outcome
 
 FORMAT = 1
 FILES = ("model", "study.toml", "report.html", "metrics.json")
+SMALL = 5  # nothing is shown of a group with fewer patients
+HIDING = 3  # sites that masks need: of two, either can take its own part from the total
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,13 @@ class Result:
     skipped: int = 0
     noisy: Evaluation | None = None  # what a private study released, where `outcome` is exact
     audit: dict[str, Any] | None = None
+    analyses: dict[str, Any] = field(default_factory=dict)  # further keys of metrics.json
+    cautions: list[str] = field(default_factory=list)  # to be read before any figure
+    seconds: float | None = None  # of the whole simulation
 
     def metrics(self) -> dict[str, Any]:
         outcome, settings = self.outcome, self.outcome.study.settings
+        hidden = len(outcome.study.roster) >= HIDING
         found: dict[str, Any] = {
             "format": FORMAT,
             "model": settings.model,
@@ -53,7 +59,10 @@ class Result:
             },
             "rounds": outcome.rounds,
             "released": {
-                site: {kind: asdict(traffic) for kind, traffic in kinds.items()}
+                site: {
+                    kind: {**asdict(sent), "masked": sent.masked and hidden}
+                    for kind, sent in kinds.items()
+                }
                 for site, kinds in outcome.trace.traffic.items()
             },
         }
@@ -68,7 +77,7 @@ class Result:
             found["pooled"] = self.pooled.figures
         if self.single_site:
             found["single_site"] = _mean_and_each(self.single_site)
-        return found
+        return {**found, **self.analyses, "cautions": self.cautions}
 
 
 def _mean_and_each(sites: dict[str, Evaluation | str]) -> dict[str, Any]:
@@ -90,8 +99,8 @@ def require_free(out: Path, names: tuple[str, ...] = FILES) -> None:
     tempfile.TemporaryFile(dir=nearest).close()
 
 
-def write_result(result: Result, out: Path) -> None:
-    """metrics.json arrives last, so a folder that has it is whole."""
+def write_result(result: Result, out: Path, report: str | None = None) -> None:
+    """metrics.json arrives last, so a folder that has it is whole. `report` saves rendering it."""
     from mammofed.server.report.page import render
 
     out.mkdir(parents=True, exist_ok=True)
@@ -100,7 +109,7 @@ def write_result(result: Result, out: Path) -> None:
         outcome.model.save(draft / "model", outcome.backbone)
         texts = {
             "study.toml": outcome.study.settings.to_toml(),
-            "report.html": render(result),
+            "report.html": report or render(result),
             "metrics.json": json.dumps(result.metrics(), indent=2, allow_nan=False) + "\n",
         }
         for name, text in texts.items():

@@ -2,14 +2,11 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from mammofed.common import terminal
-
-if TYPE_CHECKING:
-    from mammofed.server.results import Result
 
 app = terminal.commands()
 
@@ -19,13 +16,15 @@ def demo(
     out: Annotated[Path | None, Option(help="The result folder. Default: mammofed-demo.")] = None,
 ) -> None:
     """Run a study across three synthetic hospitals. Needs no data."""
-    from mammofed.server.results import FILES, require_free
+    from mammofed.server.results import FILES, require_free, write_result
     from mammofed.server.simulation.demo import demo
 
     names = (Path("mammofed-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
     out = out or next(name for name in names if not name.exists())
     require_free(out, (*FILES, "synthetic-data"))
-    _finish(demo(out / "synthetic-data"), out)
+    result = demo(out / "synthetic-data")
+    write_result(result, out)
+    _summarise(result.metrics(), out)
 
 
 @app.command()
@@ -36,41 +35,48 @@ def simulate(
     model: Annotated[str | None, Option(help="A name from `mammofed models`.")] = None,
     task: Annotated[str | None, Option(help="malignancy, abnormality or density.")] = None,
     sites: Annotated[int | None, Option(help="Sites to divide one data set into.")] = None,
-    partition: Annotated[str | None, Option(help="How patients are dealt to sites.")] = None,
+    partition: Annotated[
+        str | None, Option(help="iid, label, size, density, site or scanner.")
+    ] = None,
     epsilon: Annotated[float | None, Option(help="Train under differential privacy.")] = None,
+    external: Annotated[
+        list[Path] | None, Option(help="A data set that is only tested on. May be repeated.")
+    ] = None,
     compare: Annotated[bool, Option("--compare", help="Add pooled and single-site fits.")] = False,
+    leave_one_out: Annotated[
+        bool, Option("--leave-one-out", help="Also fit without each site, and test there.")
+    ] = False,
     seed: Annotated[int | None, Option(help="Fixes the splits and training.")] = None,
+    engine: Annotated[str | None, Option(help="local or ray.")] = None,
 ) -> None:
     """Train and evaluate across simulated hospitals."""
-    from mammofed.common.settings import load_settings
+    from mammofed.server.simulation import api
 
-    simulation = {"sites": sites, "partition": partition, "compare": compare or None}
-    settings = load_settings(
-        study,
+    run = api.simulate(
+        data,
+        out,
+        study=study,
         model=model,
         task=task,
+        sites=sites,
+        partition=partition,
+        epsilon=epsilon,
+        external=external or (),
+        compare=compare or None,
+        leave_one_out=leave_one_out or None,
         seed=seed,
-        privacy={"epsilon": epsilon},
-        simulation=simulation,
+        engine=engine,
     )
-
-    from mammofed.server.results import require_free
-    from mammofed.server.simulation.simulate import simulate
-
-    require_free(out)
-    _finish(simulate(data, settings), out)
+    _summarise(run.metrics, out)
 
 
-def _finish(result: "Result", out: Path) -> None:
-    from mammofed.server.results import write_result
-
-    write_result(result, out)
-    found = result.metrics()
+def _summarise(found: dict[str, Any], out: Path) -> None:
     titles = {
         "federated": "Federated",
         "noisy": "With noise",
         "pooled": "Pooled",
         "single_site": "Sites alone (mean)",
+        "external": "External",
     }
     for key, title in titles.items():
         if "auc" in (figures := found.get(key, {})):

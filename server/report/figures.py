@@ -9,6 +9,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from numpy.typing import NDArray
 
 from mammofed.common import metrics
@@ -20,12 +21,16 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a site's name stays text
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, "#2e8b57", "#a23b8f", "#7a5c3e", "#17222e"]),
     "legend.frameon": False,
+    "legend.fontsize": 9,
 }
+_GROUP = 20  # images behind a point of the calibration plot
 Curves = Sequence[tuple[str, NDArray[Any], dict[str, Any]]]  # label, one curve's bins, line style
 
 
-def svg(draw: Callable[[Axes], None], width: float = 4.4, height: float = 3.7) -> Markup:
+def svg(draw: Callable[[Axes], None], width: float = 3.6, height: float = 3.3) -> Markup:
     with mpl.rc_context(_STYLE):
         figure = Figure((width, height), layout="constrained")
         draw(figure.subplots())
@@ -72,16 +77,41 @@ def training_curve(name: str, values: Sequence[float]) -> Markup:
     return svg(draw, height=2.8)
 
 
-def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Markup:
-    """Each row's AUC with its interval; the first row stands out."""
+def calibration(bins: NDArray[Any]) -> Markup | None:
+    """Scores against outcomes, in groups of about equal size. Too few images give no plot."""
+    negatives, positives = bins.sum(axis=0)
+    images = negatives + positives
+    groups = int(min(10, images.sum() // _GROUP))
+    if groups < 2:
+        return None
+    group = ((images.cumsum() - images / 2) * groups / images.sum()).astype(int)
+    scores = metrics.probability(metrics.edges(2 * len(images))[1::2])
+    sums = np.array([np.bincount(group, w) for w in (images, images * scores, positives)])
+    size, said, found = sums[:, sums[0] >= _GROUP / 2]
 
     def draw(axes: Axes) -> None:
-        for place, figures in enumerate(rows.values()):
-            colour = GREY if place else BLUE
-            axes.plot(figures["auc_ci"], [place, place], color=colour, linewidth=2)
-            axes.plot(figures["auc"], place, "o", color=colour)
-        axes.axvline(next(iter(rows.values()))["auc"], color=BLUE, linestyle=":", linewidth=1)
-        axes.set_yticks(range(len(rows)), [name[:32] for name in rows])
-        axes.set(xlabel="Test AUC with its 95% interval", ylim=(len(rows) - 0.5, -0.5))
+        axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
+        axes.plot(said / size, found / size, "o-", color=BLUE)
+        axes.set(xlabel="Mean score of a group", ylabel="Share that is positive")
 
-    return svg(draw, width=6.4, height=0.9 + 0.3 * len(rows))
+    return svg(draw)
+
+
+def privacy_curve(epsilons: Sequence[float | None], lines: Mapping[str, NDArray[Any]]) -> Markup:
+    """Each line has a row of mean, lowest and highest AUC for each epsilon, NaN where none ran."""
+    private = [epsilon for epsilon in epsilons if epsilon is not None]
+    places = np.array([2.2 * max(private) if epsilon is None else epsilon for epsilon in epsilons])
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
+        handles = []
+        for line in lines.values():
+            mean, low, high = line.T
+            spread = np.abs([mean - low, high - mean])
+            handles.append(axes.errorbar(places, mean, spread, marker="o", capsize=3))
+        axes.set(xscale="log", xlabel="Epsilon (left is more private)", ylabel="Test AUC")
+        axes.set_xticks(places, ["no DP" if e is None else f"{e:g}" for e in epsilons])
+        axes.minorticks_off()
+        axes.figure.legend(handles, list(lines), loc="outside lower center", ncols=2)
+
+    return svg(draw, width=5, height=3.5 + 0.11 * len(lines))

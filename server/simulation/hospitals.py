@@ -1,99 +1,50 @@
-"""Standing up simulated hospitals that approve one study."""
+"""Standing up simulated hospitals, and coordinating them."""
 
-import logging
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from mammofed.client.dataset import Dataset
 from mammofed.client.gate import Gate
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Sample
-from mammofed.client.ledger import Ledger
-from mammofed.client.memory import Memory
-from mammofed.client.policy import Policy
 from mammofed.common.backbones import fetch_backbone
 from mammofed.common.errors import Code, UserError
 from mammofed.common.masking import public_key
 from mammofed.common.settings import Settings
 from mammofed.common.study import Study
 from mammofed.server.federation import Federation, SiteRefused, Transport
-from mammofed.server.simulation.engines import run_locally
+from mammofed.server.simulation.cohorts import Sites as Sites
+from mammofed.server.simulation.engines import hosted, run_on
+from mammofed.server.simulation.faults import with_dropouts
+from mammofed.server.simulation.gates import Member, open_gates
 
 T = TypeVar("T")
-Sites = Mapping[str, Sequence[Sample]]
-
-# A simulated site's errors reach the user through `federate`, not through a log.
-logging.getLogger("mammofed.client.gate").addHandler(logging.NullHandler())
-
-
-@dataclass(frozen=True)
-class _Approval:
-    dataset: Dataset
-
-    def offer(self, study: Study) -> None:
-        """A simulated site has decided already."""
-
-    def approved(self, study_id: str) -> Dataset | None:
-        return self.dataset if study_id == self.dataset.study.id else None
-
-    def finish(self, study_id: str, files: dict[str, bytes]) -> None:
-        """The researcher's result folder is the only copy."""
-
-
-def simulated_policy(settings: Settings, sites: int) -> tuple[Policy, list[str]]:
-    """The default policy, loosened only as far as the study needs, and how it was loosened."""
-    default, notes = Policy(), []
-    if sites < default.min_sites:
-        notes.append(f"allow a study of fewer than {default.min_sites} sites")
-    if not settings.federation.masking:
-        notes.append("allow answers without masks")
-    if "statistics" in settings.method.releases:
-        notes.append("release statistics")
-    policy = Policy(
-        min_sites=min(sites, default.min_sites),
-        lifetime_epsilon=max(default.lifetime_epsilon, settings.privacy.epsilon or 0),
-        lifetime_delta=settings.privacy.delta,
-        require_masking=settings.federation.masking,
-        releases=tuple(dict.fromkeys([*default.releases, *settings.method.releases])),
-    )
-    return policy, [f"The simulated sites {note}; a real one refuses by default." for note in notes]
 
 
 @contextmanager
 def hospitals(
     settings: Settings, sites: Sites, cache: Cache
 ) -> Iterator[tuple[Study, dict[str, Gate]]]:
-    keys = {name: X25519PrivateKey.generate() for name in sites}
-    roster = {name: public_key(key) for name, key in keys.items()}
-    study = Study(settings=settings, roster=roster, backbone=fetch_backbone(cache.folder, settings))
-    policy, _ = simulated_policy(settings, len(sites))
-    with ExitStack() as stack:
-        homes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mammofed-")))
-        gates = {}
-        for place, (name, samples) in enumerate(sites.items()):
-            memory = stack.enter_context(closing(Memory(homes / str(place), durable=False)))
-            approval = _Approval(Dataset(study, samples, cache))
-            gates[name] = Gate(
-                name,
-                keys[name],
-                policy,
-                approval,
-                memory,
-                Ledger.create(homes / str(place), durable=False),
-            )
+    """A study, and the gates of its sites in this process."""
+    study, members = _enrolled(settings, sites, cache)
+    with open_gates(study, members, cache) as gates:
         yield study, gates
 
 
 def pooled(sites: Sites) -> list[Sample]:
-    """All sites' samples as one cohort. Equal ids at two sites stay two patients."""
+    """All sites' samples as one cohort. Equal ids at two sites stay two patients.
+
+    Other ids are kept, since a patient's fold and bootstrap lot are drawn from hers.
+    """
+    homes = Counter(id_ for own in sites.values() for id_ in {s.record.patient for s in own})
     return [
-        replace(sample, record=replace(sample.record, patient=f"{n}/{sample.record.patient}"))
+        Sample(replace(sample.record, patient=f"{n}/{sample.record.patient}"), sample.key)
+        if homes[sample.record.patient] > 1
+        else sample
         for n, samples in enumerate(sites.values())
         for sample in samples
     ]
@@ -107,14 +58,28 @@ def federate(
     tap: Callable[[Transport], Transport] = lambda transport: transport,
 ) -> T:
     """Run `job` as the coordinator of simulated sites. `tap` may stand between it and them."""
-    with hospitals(settings, sites, cache) as (study, gates):
+    study, members = _enrolled(settings, sites, cache)
+
+    def coordinate(link: Transport) -> T:
+        link = with_dropouts(tap(link), settings, lambda: fed.loop)
+        fed: Federation = Federation(study, link, cache.folder)
+        return job(fed)
+
+    with hosted(study, members, cache) as host:
         try:
-            return run_locally(lambda link: job(Federation(study, tap(link), cache.folder)), gates)
+            return run_on(coordinate, host)
         except SiteRefused as refusal:
             # The researcher runs the sites too, so she may read what they kept to themselves.
-            cause = gates[refusal.site].last_error
+            cause = host.last_error(refusal.site)
             if refusal.code == Code.FAILED and cause:
                 raise cause from None
             if refusal.code == Code.POLICY:
                 raise UserError(f"The policy of {refusal.site} refuses: {cause}.") from None
             raise
+
+
+def _enrolled(settings: Settings, sites: Sites, cache: Cache) -> tuple[Study, dict[str, Member]]:
+    keys = {name: X25519PrivateKey.generate() for name in sites}
+    roster = {name: public_key(key) for name, key in keys.items()}
+    study = Study(settings=settings, roster=roster, backbone=fetch_backbone(cache.folder, settings))
+    return study, {name: Member(key.private_bytes_raw(), sites[name]) for name, key in keys.items()}

@@ -1,41 +1,47 @@
 """A simulated study, from data folders to a result."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from mammofed.client.intake.cache import Cache
-from mammofed.client.intake.cohort import load_cohort
-from mammofed.client.intake.records import Sample
-from mammofed.client.policy import Policy
-from mammofed.client.splits import labelled_cohort
 from mammofed.common.errors import UserError
 from mammofed.common.settings import Settings
 from mammofed.common.storage import cache_folder
 from mammofed.common.terminal import say
 from mammofed.server.budget import counts
-from mammofed.server.evaluation import Evaluation, evaluate, evaluate_sites
+from mammofed.server.evaluation import evaluate, evaluate_sites
 from mammofed.server.federation import Federation
-from mammofed.server.pipeline import Outcome, TooFewPatients, fit, run_study
+from mammofed.server.pipeline import Outcome, run_study
 from mammofed.server.results import Result
-from mammofed.server.simulation.hospitals import Sites, federate, pooled, simulated_policy
-from mammofed.server.simulation.partitions import partition
+from mammofed.server.simulation import analyses, comparisons, faults
+from mammofed.server.simulation.analyses import Bench
+from mammofed.server.simulation.cohorts import Cohorts, Sites, digest, load_cohorts
+from mammofed.server.simulation.gates import simulated_policy
+from mammofed.server.simulation.hospitals import federate, pooled
 
 
-def simulate(data: Sequence[Path], settings: Settings) -> Result:
-    cache = Cache(cache_folder())
-    sites, skipped = _load_sites(data, settings, cache)
+def simulate(data: Sequence[Path], settings: Settings, external: Sequence[Path] = ()) -> Result:
+    started, cache = time.monotonic(), Cache(cache_folder())
+    cohorts = load_cohorts(data, external, settings, cache)
+    if settings.simulation.leave_one_out and len(cohorts.sites) < 2:
+        raise UserError("Leaving one site out needs at least two: add sites.")
+    sites = faults.disturbed(cohorts.sites, settings, cache)
+    cautions = [*cohorts.cautions, *faults.described(settings, len(sites))]
     notes = simulated_policy(settings, len(sites))[1]
-    for note in notes:
+    for note in (*cautions, *notes):
         say(note)
     say(f"Training {settings.model} across {len(sites)} sites.")
     outcome = federate(run_study, settings, sites, cache)
     outcome.trace.notes.extend(notes)
-    result = Result(outcome, simulated=True, skipped=skipped)
+    result = Result(outcome, simulated=True, skipped=cohorts.skipped, cautions=cautions)
     if settings.private:
         result = _made_exact(result, sites, cache)
-    return _compared(result, settings, sites, cache) if settings.simulation.compare else result
+    result = _analysed(result, cohorts, sites, cache)
+    for caution in result.cautions[len(cautions) :]:
+        say(caution)
+    return replace(result, seconds=time.monotonic() - started)
 
 
 def _made_exact(result: Result, sites: Sites, cache: Cache) -> Result:
@@ -62,60 +68,49 @@ def _made_exact(result: Result, sites: Sites, cache: Cache) -> Result:
     return result
 
 
-def _load_sites(data: Sequence[Path], settings: Settings, cache: Cache) -> tuple[Sites, int]:
-    if len(data) > 1 and settings.simulation.sites not in (None, len(data)):
-        raise UserError(f"Each of the {len(data)} data sets is one site: leave out --sites.")
-    if len({path.resolve() for path in data}) < len(data):
-        raise UserError("The same data set is named twice: give each site its own patients.")
-    sites: dict[str, list[Sample]] = {}
-    skipped = 0
-    for path, name in zip(data, _site_names(data), strict=True):
-        cohort = labelled_cohort(load_cohort(path, settings.images, cache), settings, path)
-        for image in cohort.skipped:
-            say(f"Set aside {image.path}. {image.reason}")
-        sites[name] = cohort.samples
-        skipped += len(cohort.skipped)
-    if len(data) == 1:
-        sites = partition(cohort.samples, settings)
-    for name, samples in sites.items():
-        patients, least = len({s.record.patient for s in samples}), Policy().min_patients
-        if patients < least:
-            raise UserError(
-                f"Too few patients: {name} would have {patients} and a site needs {least},"
-                " so add patients or use fewer sites."
+def _analysed(result: Result, cohorts: Cohorts, sites: Sites, cache: Cache) -> Result:
+    """`cohorts` has the sites as they were read, and `sites` has them with their faults."""
+    outcome, cautions = result.outcome, list(result.cautions)
+    study, settings = outcome.study, outcome.study.settings
+    bench = Bench.of(study, sites, cache)
+    scores = bench.score(outcome.model.predictor, outcome.cut)
+    found = {
+        "data": {
+            "partition": cohorts.partition,
+            "digest": digest(pooled(cohorts.sites)),
+            "sites": {n: analyses.site_cohort(own, settings) for n, own in cohorts.sites.items()},
+        },
+        "subgroups": analyses.subgroups(bench, scores),
+        "site_shortcut": (shortcut := analyses.site_shortcut(bench, scores, cohorts.sites)),
+    }
+    if shortcut["warning"]:
+        cautions.append(_shortcut_warning(shortcut["auc"], shortcut["model_auc_within_sites"]))
+    if cohorts.external:
+        say("Testing on the external data.")
+        outside = Bench.of(study, cohorts.external, cache)
+        abroad = outside.score(outcome.model.predictor, outcome.cut)
+        found["external"] = analyses.external(outside, abroad, cohorts.external, sites)
+        found["data"]["external_digest"] = digest(pooled(cohorts.external))
+        if "without_shared_ids" in found["external"]:
+            cautions.append(
+                "Some external patients have the id of a training patient. If they are the same"
+                " women, only the figure without shared ids is an external test."
             )
-    patients = len({sample.record.patient for sample in pooled(sites)})
-    if settings.private and settings.privacy.delta * patients >= 1:
-        raise UserError(
-            f"delta must be below one over the {patients} patients: lower privacy.delta."
+    if settings.simulation.leave_one_out:
+        found["leave_one_out"] = comparisons.leave_one_out(bench, scores, sites, cache)
+    result = replace(result, analyses=found, cautions=cautions)
+    if settings.simulation.compare:
+        return comparisons.compared(result, bench, scores, sites, cache)
+    return result
+
+
+def _shortcut_warning(auc: float, within: float | None) -> str:
+    return (
+        f"The label can be told from the site alone (AUC {auc:.2f}), so a model can score well by"
+        " recognising the hospital. "
+        + (
+            "No site has test patients of two classes, so nothing here shows that it does more."
+            if within is None
+            else f"Among patients of the same site, this model's AUC is {within:.2f}."
         )
-    return sites, skipped
-
-
-def _site_names(data: Sequence[Path]) -> list[str]:
-    """The folders' names where those differ, else the tables' names, else numbers."""
-    paths = [path.resolve() for path in data]
-    for names in [(p if p.is_dir() else p.parent).name for p in paths], [p.stem for p in paths]:
-        if len(set(names)) == len(names):
-            return names
-    return [f"site-{number + 1}" for number in range(len(paths))]
-
-
-def _compared(result: Result, settings: Settings, sites: Sites, cache: Cache) -> Result:
-    """Add the pooled fit and each site's own, all tested on the federation's test patients."""
-    everyone = {"pooled": pooled(sites)}
-
-    def fitted_on(site: Sites) -> Evaluation:
-        model, cut = federate(fit, settings, site, cache)
-        return federate(
-            partial(evaluate, model=model, cut=cut), settings.without_privacy(), everyone, cache
-        )
-
-    say("Fitting the pooled data, and each site alone.")
-    alone: dict[str, Evaluation | str] = {}
-    for name, samples in sites.items():
-        try:
-            alone[name] = fitted_on({name: samples})
-        except TooFewPatients:
-            alone[name] = "too few training patients in a class to fit alone"
-    return replace(result, pooled=fitted_on(everyone), single_site=alone)
+    )
