@@ -23,7 +23,10 @@ def fill(template: str, **values: Any) -> str:
 
 
 def _signed(value: float, digits: int = 2) -> str:
-    return f"{value:+z.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    """An interval's end keeps its sign however small it is, since the verdict rests on that."""
+    if abs(value) < 1e-9:
+        return "0"
+    return f"{value:+.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
 def _duration(seconds: float) -> str:
@@ -31,7 +34,5 @@ def _duration(seconds: float) -> str:
 
 
 def _heat(auc: float) -> str:
-    """A cell's colours, on one scale for every report: pale at chance."""
-    depth = abs(auc - 0.5) * 2
-    hue, ink = (211 if auc >= 0.5 else 24), ("#fff" if depth > 0.66 else "#000")
-    return f"background: hsl({hue} 68% {97 - 72 * depth:.0f}%); color: {ink}"
+    """A cell's colour, on one scale for every report: pale at chance."""
+    return f"background: hsl({211 if auc >= 0.5 else 24} 80% {98 - 92 * abs(auc - 0.5):.0f}%)"

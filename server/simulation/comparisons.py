@@ -35,12 +35,16 @@ def compared(result: Result, bench: Bench, federated: Scores, sites: Sites, cach
         analyses["matrix"] = {
             "federated": _by_site(federated, bench),
             "pooled": _by_site(together, bench),
-            "sites": {n: _by_site(own, bench) for n, own in alone.items() if isinstance(own, Scores)},
+            "sites": {
+                n: _by_site(own, bench) for n, own in alone.items() if isinstance(own, Scores)
+            },
         }
     return replace(
         result,
         pooled=together.evaluation(),
-        single_site={n: own if isinstance(own, str) else own.evaluation() for n, own in alone.items()},
+        single_site={
+            n: own if isinstance(own, str) else own.evaluation() for n, own in alone.items()
+        },
         analyses=result.analyses | analyses,
     )
 
@@ -65,7 +69,9 @@ def _fitted(sites: Sites, settings: Settings, bench: Bench, cache: Cache) -> Sco
         return bench.score(*federate(fit, settings, sites, cache))
     except TooFewPatients:
         return "too few training patients in a class to fit a model"
-    except UserError as error:  # the whole federation could, so it is these patients that fall short
+    except (
+        UserError
+    ) as error:  # the whole federation could, so it is these patients that fall short
         return f"no model could be fitted ({str(error).rstrip('.')})"
 
 

@@ -107,7 +107,9 @@ def _faulty(samples: Sequence[Sample], settings: Settings, cache: Cache) -> list
     learned = [sample for sample in samples if sample.record.split != "test"]
     donors = iter(sorted(learned, key=lambda sample: draw("shuffle", settings.seed, sample.key)))
     return [
-        s if s.record.split == "test" else _relabelled(s, class_of(next(donors), settings), settings)
+        s
+        if s.record.split == "test"
+        else _relabelled(s, class_of(next(donors), settings), settings)
         for s in samples
     ]
 

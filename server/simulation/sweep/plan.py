@@ -57,13 +57,15 @@ class Planned:
 
 def planned_runs(file: Path, root: Path | None) -> list[Planned]:
     """Every run, with all its settings checked before the first one starts."""
-    sweep, root = validate(Sweep, read_toml(file)), root or file.parent
+    if "data" not in (given := read_toml(file)):
+        raise UserError(f'{file} names no data: begin it with a line like data = "my-folder".')
+    sweep, root = validate(Sweep, given), root or file.parent
     axes = [sweep.model, sweep.epsilon, sweep.sites, sweep.partition, sweep.seed]
     if (count := len(sweep.data) * prod(len(axis) or 1 for axis in axes)) > MAX_RUNS:
         raise UserError(f"{file} asks for {count:,} runs: keep a sweep to {MAX_RUNS:,}.")
     runs, names = {}, set()
     for entry in sweep.data:
-        data, external = (tuple(root / p for p in given) for given in (entry.path, entry.external))
+        data, external = (tuple(root / p for p in paths) for paths in (entry.path, entry.external))
         if missing := [path for path in (*data, *external) if not path.exists()]:
             raise UserError(f"There is no folder {missing[0]}: check the path, or give --root.")
         name = entry.name or "+".join(path.resolve().name for path in data)
@@ -72,11 +74,15 @@ def planned_runs(file: Path, root: Path | None) -> list[Planned]:
         names.add(name)
         study = _merge(_merge({"privacy": {"audit": False}}, sweep.study), entry.study)
         for settings, refusal in _grid(sweep, study, several=len(data) > 1):
-            runs[name, settings.model_dump_json()] = Planned(name, data, external, settings, refusal)
+            runs[name, settings.model_dump_json()] = Planned(
+                name, data, external, settings, refusal
+            )
     return list(runs.values())
 
 
-def _grid(sweep: Sweep, study: dict[str, Any], several: bool) -> Iterator[tuple[Settings, str | None]]:
+def _grid(
+    sweep: Sweep, study: dict[str, Any], several: bool
+) -> Iterator[tuple[Settings, str | None]]:
     axes: list[tuple[Any, ...]] = [sweep.partition, sweep.sites, sweep.model, sweep.seed]
     for partition, sites, model, seed in product(*(axis or (None,) for axis in axes)):
         # Sites that the data itself brings have no number to choose, nor a way to deal them.

@@ -55,7 +55,9 @@ def rows_of(run: Planned, folder: str, found: dict[str, Any]) -> list[Row]:
         row = replace(base, trained=trained, trained_site=site, tested=tested, tested_group=group)
         if "auc" in figures:
             low, high = figures["auc_ci"]
-            rows.append(replace(row, auc_low=low, auc_high=high, **{n: figures[n] for n in FIGURES}))
+            rows.append(
+                replace(row, auc_low=low, auc_high=high, **{n: figures[n] for n in FIGURES})
+            )
         else:
             rows.append(replace(row, status="withheld", note=figures["withheld"]))
     return [replace(rows[0], note=" ".join(found["cautions"]) or None), *rows[1:]]
