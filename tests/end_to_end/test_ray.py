@@ -1,14 +1,16 @@
+import runpy
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from benchmarks.isolation import can_isolate, run_isolated
 from mammofed.common.errors import UserError
 from mammofed.server.simulation import api
 from mammofed.server.simulation.engines import ray_start
 
+_ISOLATION = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/isolation.py"))
+can_isolate, run_isolated = _ISOLATION["can_isolate"], _ISOLATION["run_isolated"]
 needs_ray = pytest.mark.skipif(
     not (find_spec("ray") and can_isolate()), reason="needs Ray and a network namespace"
 )

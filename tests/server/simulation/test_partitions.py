@@ -108,8 +108,8 @@ def test_dropouts_miss_roll_calls_but_leave_a_quorum():
     link = with_dropouts(lambda _, names: dict.fromkeys(names), settings, lambda: loop[0])
     assert len(link(b"", "abcde")) == 5
     present = []
-    for round_ in range(1, 30):
-        loop[0] = round_, 30
+    for round_ in range(1, 300):
+        loop[0] = round_, 300
         present.append(len(link(b"", "abcde")))
         assert len(link(b"", "abcde")) == 5
     assert set(present) == {3, 4, 5}
