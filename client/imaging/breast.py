@@ -43,11 +43,7 @@ def find_breast(small: NDArray[Any]) -> Breast | None:
     if high <= low:
         return None
     level = (small - np.float32(low)) / np.float32(high - low)
-    smooth = cv2.blur(level, (5, 5))
-    flat = (cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _block(7, 7)) < 0.015) & (smooth < 0.15)
-    # Blank columns and rows only fill the frame; a film's own air is brighter than they are.
-    film = flat & (np.ptp(small, axis=0) > 0) & (np.ptp(small, axis=1) > 0)[:, None]
-    air = float(np.percentile(smooth[film], 70)) if film.any() else 0.0
+    air, flat = _air(level)
     edges = _film_edges(level) | _film_edges(level.T).T
     tissue = ((level > air + 0.03) & ~edges).astype(np.uint8)
     thick = cv2.morphologyEx(tissue, cv2.MORPH_OPEN, _disc(8), borderValue=0)
@@ -118,6 +114,19 @@ def pectoral_muscle(pixels: NDArray[Any]) -> NDArray[np.bool_]:
     rows, columns = (np.linspace(0, _WORKING_SIDE, size) for size in pixels.shape)
     triangle = rows[:, None] / side[best] + columns / top[best] < 1
     return triangle & (steadiness[best] > 0.005)
+
+
+def _air(level: NDArray[Any]) -> tuple[float, NDArray[np.bool_]]:
+    """The brightness of the background, and where it is: dark, and without texture."""
+    smooth = cv2.blur(level, (5, 5))
+    still = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _block(7, 7)) < 0.015
+    flat, grey = still & (smooth < 0.15), still & (smooth < 0.35)
+    # Where a name was blacked out, the darkest thing is that patch and the air is grey.
+    if np.mean(smooth < 0.08) < 0.08 and grey.mean() > 0.15:
+        flat = grey
+    # Blank columns and rows only fill the frame; a film's own air is brighter than they are.
+    film = flat & (np.ptp(level, axis=0) > 0) & (np.ptp(level, axis=1) > 0)[:, None]
+    return (float(np.percentile(smooth[film], 70)) if film.any() else 0.0), flat
 
 
 def _film_edges(level: NDArray[Any]) -> NDArray[np.bool_]:

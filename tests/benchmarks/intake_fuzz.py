@@ -135,7 +135,7 @@ def main(kind, seconds, seed=0):
     faulthandler.enable()
     outcomes, slowest, end = Counter(), 0, time.monotonic() + float(seconds)
     while time.monotonic() < end:
-        faulthandler.dump_traceback_later(10, exit=True)
+        faulthandler.dump_traceback_later(60, exit=True)
         start = time.process_time()
         try:
             attempt()
@@ -143,6 +143,7 @@ def main(kind, seconds, seed=0):
         except (UserError, Unusable):
             outcomes["refused"] += 1
         slowest = max(slowest, time.process_time() - start)
+        assert slowest < 10
     faulthandler.cancel_dump_traceback_later()
     print("| Input | Read | Refused | Slowest, s |\n|---|--:|--:|--:|")
     print(f"| {kind} | {outcomes['read']:,} | {outcomes['refused']:,} | {slowest:.2f} |")

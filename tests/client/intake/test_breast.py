@@ -26,6 +26,13 @@ def test_the_breast_is_whole_and_faces_right_whatever_the_air(tmp_path):
     assert np.abs(seen(write_image(tmp_path / "fog.png", fog)) - plain).mean() < 0.02
 
 
+def test_a_blacked_out_name_is_not_taken_for_the_level_of_air(tmp_path):
+    film = X + 500
+    film[200:300, 330:370], film[20:60, 300:360] = 0, 4000
+    plain = seen(write_image(tmp_path / "plain.png", X))
+    assert np.abs(seen(write_image(tmp_path / "film.png", film)) - plain).mean() < 0.01
+
+
 @pytest.mark.parametrize("shape", [(64, 64), (96, 64), (128, 128), (256, 256), (1600, 1200)])
 def test_a_whole_breast_is_known_at_any_size(tmp_path, shape):
     assert seen(write_image(tmp_path / "a.png", phantom(shape=shape))).shape == (640, 384)
