@@ -91,20 +91,20 @@ FORMAT = 1
 
 def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
     """The model's defaults, then the file, then the overrides. An override of None is no value."""
-    given = _merge(read_toml(file) if file else {}, overrides)
+    given = merge(read_toml(file) if file else {}, overrides)
     if given.pop("format", FORMAT) != FORMAT:
         raise UserError(f"{file} was written for a newer mammofed: upgrade to read it.")
     for key in given.keys() & {"model", "task"}:
         given[key] = str(given[key]).strip().lower()
     method = METHODS.get(given.get("model", DEFAULT_METHOD))
-    return validate(Settings, _merge(method.defaults if method else {}, given))
+    return validate(Settings, merge(method.defaults if method else {}, given))
 
 
-def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in over.items():
         if isinstance(value, Mapping) and isinstance(merged.get(key, {}), Mapping):
-            merged[key] = _merge(merged.get(key, {}), value)
+            merged[key] = merge(merged.get(key, {}), value)
         elif value is not None:
             merged[key] = value
     return merged

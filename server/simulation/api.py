@@ -14,7 +14,7 @@ from mammofed.client.intake.cache import Cache
 from mammofed.client.predict import write_scores
 from mammofed.common.errors import UserError
 from mammofed.common.model import Model
-from mammofed.common.settings import _merge, load_settings
+from mammofed.common.settings import load_settings, merge
 from mammofed.common.storage import cache_folder
 from mammofed.server.results import Result, require_free, write_result
 from mammofed.server.simulation import simulate as simulator
@@ -76,7 +76,7 @@ def simulate(
         },
     }
     with installed(own) if own else nullcontext():
-        resolved = load_settings(Path(study) if study else None, **_merge(settings or {}, flags))
+        resolved = load_settings(Path(study) if study else None, **merge(settings or {}, flags))
         if own and resolved.simulation.engine != "local":
             raise UserError(f"{own.name} exists only in this process: use the local engine.")
         if out is not None:

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from mammofed.common.errors import UserError
 from mammofed.common.schema import Frozen, read_toml, validate
-from mammofed.common.settings import Settings, _merge, load_settings
+from mammofed.common.settings import Settings, load_settings, merge
 from mammofed.common.settings.privacy import Privacy
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ def planned_runs(file: Path, root: Path | None) -> list[Planned]:
         if name in names:
             raise UserError(f"Two data entries are called {name!r}: give each its own name.")
         names.add(name)
-        study = _merge(_merge({"privacy": {"audit": False}}, sweep.study), entry.study)
+        study = merge(merge({"privacy": {"audit": False}}, sweep.study), entry.study)
         for settings, refusal in _grid(sweep, study, several=len(data) > 1):
             runs[name, settings.model_dump_json()] = Planned(
                 name, data, external, settings, refusal
@@ -90,7 +90,7 @@ def _grid(
             "sites": None if several or partition == "site" else sites,
             "partition": None if several and partition != "scanner" else partition,
         }
-        given = _merge(study, {"model": model, "seed": seed, "simulation": simulation})
+        given = merge(study, {"model": model, "seed": seed, "simulation": simulation})
         privacy = given.pop("privacy")
         if not isinstance(privacy, dict):
             raise UserError("study.privacy must be a section: write [study.privacy].")
