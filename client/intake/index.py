@@ -3,7 +3,10 @@
 import hashlib
 import json
 import math
+import os
 import stat
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
@@ -12,6 +15,8 @@ from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
+
+import cv2
 
 from mammofed.client.imaging.preparation import VERSION, Placement
 from mammofed.client.intake.cache import Cache, cache_key, packed
@@ -130,7 +135,13 @@ def _in_parallel(work: Callable[[str, Job], bytes], jobs: dict[str, Job]) -> Ite
         return
     from joblib import Parallel, cpu_count, delayed
 
-    pool = Parallel(min(cpu_count(), _MAX_WORKERS), return_as="generator", batch_size=4)
+    pool = Parallel(
+        min(cpu_count(), _MAX_WORKERS),
+        return_as="generator",
+        batch_size=4,
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+    )
     try:
         yield from pool(delayed(work)(name, job) for name, job in jobs.items())
     except BrokenExecutor:
@@ -138,6 +149,18 @@ def _in_parallel(work: Callable[[str, Job], bytes], jobs: dict[str, Job]) -> Ite
             "A process that prepares images was ended, most likely for want of memory:"
             " free some and run again, which goes on from here."
         ) from None
+
+
+def _start_worker(parent: int) -> None:
+    """One core a worker, and no worker left behind when the run is killed."""
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    cv2.setNumThreads(1)
+    threading.Thread(target=follow, daemon=True).start()
 
 
 def _stored(outcome: Any) -> Stored | str:
