@@ -1,4 +1,4 @@
-"""Running Ray where it can reach nothing: it asks cloud metadata addresses about itself at start."""
+"""Running Ray where it can reach nothing, since it probes cloud metadata addresses at start."""
 
 import os
 import shutil
