@@ -56,11 +56,12 @@ def invite(
     import tomli_w
 
     from mammofed.common.enrolment import Invitation
+    from mammofed.common.schema import read_toml
     from mammofed.common.storage import write_atomically
 
     directory = _open(folder)
-    if out.exists():
-        raise UserError(f"{out} already exists: choose another --out.")
+    if out.exists() and out.stat().st_size and read_toml(out).get("site") != site:
+        raise UserError(f"{out} exists, and is no invitation for {site}: choose another --out.")
     expires = (datetime.now(UTC) + timedelta(days=days)).replace(microsecond=0)
     invitation = Invitation(
         token=directory.registry.invite(site, expires),
