@@ -109,7 +109,7 @@ def _explained(address: str, error: httpx.HTTPError) -> Unreachable:
             f" ({cause.verify_message.rstrip('.')}), so ask the coordinator whether it has changed"
             " and your network team whether a proxy inspects TLS.",
         )
-    reason = (cause.strerror if cause else None) or str(error) or type(error).__name__
+    reason = getattr(cause, "strerror", None) or str(error) or type(error).__name__
     return Unreachable(
         address,
         f"{reason.rstrip('.')}; check that `mammofed serve` runs there and that the firewall lets"

@@ -38,9 +38,9 @@ class Keys(NamedTuple):
     @classmethod
     def create(cls, folder: Path) -> Self:
         """Keys that an interrupted `join` left in `folder` are kept: they may be enrolled."""
-        fresh = ec.generate_private_key(ec.SECP256R1()), X25519PrivateKey.generate()
+        fresh = cls(ec.generate_private_key(ec.SECP256R1()), X25519PrivateKey.generate())
         pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-        for name, key in zip(cls._fields, fresh, strict=True):
+        for name, key in fresh._asdict().items():
             if not (file := folder / f"{name}.pem").exists():
                 write_atomically(file, key.private_bytes(pem, form, serialization.NoEncryption()))
         return cls.load(folder)

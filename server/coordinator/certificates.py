@@ -10,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from mammofed.common.enrolment import trusting
 from mammofed.common.errors import UserError
@@ -40,7 +41,7 @@ def issue(authority: bytes, host: str) -> bytes:
     draft = _draft(_name("mammofed coordinator"), issuer, key, SERVER_DAYS)
     for extension in (
         x509.SubjectAlternativeName([subject]),
-        x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
         x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
     ):
         draft = draft.add_extension(extension, critical=False)

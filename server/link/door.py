@@ -138,7 +138,7 @@ class _Door:
 
     def _wake(self, node: int) -> None:
         if poll := self._polls.get(node):
-            poll.get_loop().call_soon_threadsafe(lambda: poll.done() or poll.set_result(None))
+            poll.get_loop().call_soon_threadsafe(poll.cancel)  # which ends the wait on it
 
 
 def _replay(body: bytes, then: Receive) -> Receive:
