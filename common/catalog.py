@@ -84,11 +84,13 @@ CLASSIFIERS: dict[str, Part] = {
         "exact",
         "classifiers.gaussian:zero_r",
         summary="ZeroR: always the commonest class, as a baseline",
+        private_fit="private.bayes:zero_r",
     ),
     "gaussian-nb": Part(
         "exact",
         "classifiers.gaussian:gaussian_nb",
         summary="Gaussian naive Bayes",
+        private_fit="private.bayes:gaussian_nb",
     ),
     "lda": Part(
         "exact",
@@ -110,6 +112,7 @@ CLASSIFIERS: dict[str, Part] = {
         "classifiers.margins:linear_svm",
         _DESCENT,
         "Linear SVM with the squared hinge loss",
+        private_fit="private.svm:linear_svm",
     ),
     "rbf-svm": Part(
         "approximate", "classifiers.margins:rbf_svm", _DESCENT, "RBF SVM on random features"
@@ -145,6 +148,7 @@ CLASSIFIERS: dict[str, Part] = {
         "classifiers.forests:random_split_forest",
         ("leaves",),
         "Trees with random splits, which need only leaf totals",
+        private_fit="private.forest:random_split_forest",
     ),
     "majority-vote": Part(
         "exact", "combiners:majority_vote", (), "A majority of classifiers", members=_PANEL
@@ -211,7 +215,8 @@ STEPS: dict[str, dict[str, Part]] = {
     },
 }
 
-HANDCRAFTED: dict[str, Any] = {"extract": ["glcm", "context", "margin", "spiculation", "shape"]}
+# The first two tell masses apart best, and the others are for the density task.
+HANDCRAFTED = {"extract": ["spiculation", "context", "intensity", "glcm"]}
 
 
 def _classical(summary: str, classifier: str, features: Any, **classical: Any) -> Method:
@@ -222,6 +227,10 @@ def _classical(summary: str, classifier: str, features: Any, **classical: Any) -
     return bare.using(classifier, [*steps, *(CLASSIFIERS[name] for name in members)])
 
 
+def _plain(classifier: str, features: Any = HANDCRAFTED, **classical: Any) -> Method:
+    return _classical(CLASSIFIERS[classifier].summary, classifier, features, **classical)
+
+
 _GARDEZI = _classical(
     "Gardezi et al.: VGG-16 features and an SVM", "linear-svm", {"extract": ["vgg-fc"]}
 )
@@ -230,14 +239,20 @@ METHODS: dict[str, Method] = {
     "deep-logistic": _classical(
         "Logistic regression on frozen pretrained features", "logistic", {"extract": ["deep"]}
     ),
-    **{name: _classical(part.summary, name, HANDCRAFTED) for name, part in CLASSIFIERS.items()},
-    "lda": _classical(CLASSIFIERS["lda"].summary, "lda", {"extract": ["glcm"]}),
-    "ls-svm": _classical(CLASSIFIERS["ls-svm"].summary, "ls-svm", HANDCRAFTED, project="pca"),
-    "with-reader": _classical(
-        CLASSIFIERS["with-reader"].summary,
-        "with-reader",
-        {**HANDCRAFTED, "extract": [*HANDCRAFTED["extract"], "reader-score"]},
+    "margin-logistic": _classical(
+        "Logistic regression on a mass's margin: the best without a network",
+        "logistic",
+        {"extract": ["spiculation", "context"]},
     ),
+    **{name: _plain(name) for name in CLASSIFIERS},
+    "lda": _plain("lda", {"extract": ["glcm"]}),
+    # So many features need a shrunken covariance.
+    **{
+        name: _plain(name, shrinkage=0.2)
+        for name in ("hotelling", "majority-vote", "weighted-vote", "best-of", "cascade")
+    },
+    "ls-svm": _plain("ls-svm", project="pca", components=64),
+    "with-reader": _plain("with-reader", {"extract": [*HANDCRAFTED["extract"], "reader-score"]}),
     "mohanty": _classical(
         "Mohanty et al.: low-pass, GLCM and GLRLM, C5.0-style trees",
         "c5",

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mammofed.common.predictors.blend import Blend
 from mammofed.common.predictors.ensemble import Ensemble, Member
 from mammofed.common.predictors.network import Network
 
-Predictor = Annotated[Member | Ensemble | Network, Field(discriminator="kind")]
+Predictor = Annotated[Member | Ensemble | Network | Blend, Field(discriminator="kind")]

@@ -45,8 +45,11 @@ class Classical(Frozen):
         examples=[300.0],
         description="Penalty on the weights (1/C). Chosen on validation patients when left out.",
     )
+    shrinkage: float = Field(
+        0, ge=0, le=1, description="lda, hotelling: draws the covariance towards the identity."
+    )
     gamma: float = Field(
-        0.5, gt=0, le=100, description="Kernel SVMs: the kernel's gamma, times the features."
+        0.2, gt=0, le=100, description="Kernel SVMs: the kernel's gamma, times the features."
     )
     hidden: int = Field(16, ge=1, le=128, description="ann: units in the hidden layer.")
     neighbours: int = Field(9, ge=1, le=100, description="knn: prototypes that vote.")
@@ -124,7 +127,7 @@ class Classical(Frozen):
     @property
     def not_private(self) -> str | None:
         """The first setting that no fit under differential privacy carries out."""
-        for key in (*STEPS, "folds"):
+        for key in (*STEPS, "folds", "l2", "shrinkage"):
             if getattr(self, key) != type(self).model_fields[key].default:
                 return f"classical.{key} = {getattr(self, key)!r}"
         return None

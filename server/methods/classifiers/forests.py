@@ -14,6 +14,7 @@ from mammofed.server.methods.binning import Binned, binned, gaussian_bins
 from mammofed.server.methods.classifiers.growing import Plan, grow
 from mammofed.server.methods.classifiers.trees import BINS
 from mammofed.server.methods.explaining import explain_splits
+from mammofed.server.methods.separability import divergence
 from mammofed.server.methods.survey import survey
 
 
@@ -40,7 +41,7 @@ def random_split_forest(fed: Asker, view: View) -> Trees:
     # Deep enough only that a typical leaf is one that its sites give out.
     fitting = np.log2(found.patients / fed.sites / (2 * MIN_LEAF_PATIENTS))
     depth = settings.depth or int(np.clip(fitting, 1, 5))
-    appeal = found.f.round(5) + 1e-9
+    appeal = (divergence(found) * found.varying).round(6).clip(1e-9, 1)
     query = random_trees(fed.settings, view.then(found.scale), appeal, depth, 200)
     return leaf_model(query, fed.sum(query), found.prior, smoothing=1)
 

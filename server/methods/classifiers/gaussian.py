@@ -38,7 +38,9 @@ class Gaussians:
         fields = zip(*map(astuple, parts), strict=True)
         return cls(*(np.sum(values, axis=0) for values in fields))
 
-    def discriminant(self, columns: Sequence[int] | None = None) -> NDArray[Any]:
+    def discriminant(
+        self, columns: Sequence[int] | None = None, shrinkage: float = 0
+    ) -> NDArray[Any]:
         """LDA's weights on those columns, with zeros on the rest, and last its bias."""
         width, rows = len(self.products), self.count.sum()
         kept = np.arange(width) if columns is None else np.array(columns)
@@ -47,6 +49,7 @@ class Gaussians:
         values, vectors = np.linalg.eigh(
             (self.products[np.ix_(kept, kept)] - first.T @ mean) / rows
         )
+        values = (1 - shrinkage) * values + shrinkage * values.mean()
         # The floor makes a singular covariance harmless: along a redundant direction the means
         # do not differ, and a feature that is constant in each class still counts.
         weight = vectors / np.maximum(values, 10 * FLAT) @ (vectors.T @ mean.T)
@@ -89,7 +92,8 @@ def naive_bayes(
 
 def lda(fed: Asker, view: View) -> Linear:
     view, found = narrowed(fed, view)
-    parameters = Gaussians.of(found.sums, fed.sum(products(view))).discriminant()
+    classes = Gaussians.of(found.sums, fed.sum(products(view)))
+    parameters = classes.discriminant(shrinkage=fed.settings.classical.shrinkage)
     if len(found.prior) == 2:
         distance = np.diff(found.sums.mean, axis=0) @ np.diff(parameters[:-1], axis=1)
         fed.trace.notes.append(
@@ -104,7 +108,8 @@ def hotelling(fed: Asker, view: View) -> Linear:
     weights = found.present / np.maximum(found.prior, 1e-6)
     balanced = view.model_copy(update={"classes": tuple(weights.tolist())})
     classes = Gaussians.of(*fed.sum_all([Moments(view=balanced), products(balanced)]))
-    return explain_linear(fed, view, linear(view.steps, classes.discriminant(), found.present))
+    parameters = classes.discriminant(shrinkage=fed.settings.classical.shrinkage)
+    return explain_linear(fed, view, linear(view.steps, parameters, found.present))
 
 
 def ls_svm(fed: Asker, view: View) -> Linear:

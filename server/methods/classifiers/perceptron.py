@@ -14,7 +14,9 @@ from mammofed.server.methods.classifiers.margins import starting_point
 from mammofed.server.methods.descent import Descent
 from mammofed.server.methods.survey import Survey, held_out, survey
 
-_PENALTIES, _ROUNDS = (40.0, 12.0, 4.0, 1.0), 50
+# As shares of the gradient's size with no weights, about where the penalty would leave none.
+_PENALTIES = (0.15, 0.05, 0.015, 0.005)
+_ROUNDS = 50
 
 
 def ann(fed: Asker, view: View) -> Linear:
@@ -26,7 +28,8 @@ def ann(fed: Asker, view: View) -> Linear:
 def fit_network(fed: Asker, view: View, units: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Both layers, each with its bias as the last row. The penalties are tried side by side."""
     given, found = fed.settings.classical.l2, survey(fed, view)
-    penalties = (given,) if given else _PENALTIES
+    slope = np.linalg.norm(found.sums.first - np.outer(found.sums.count, found.mean), 2) / 2**0.5
+    penalties = [given] if given else [share * max(float(slope), 20) for share in _PENALTIES]
     fits = together(fed, [partial(_descend, view, found, units, l2) for l2 in penalties])
     queries = [
         Losses(view=held_out(view).then(fit.layer), parameters=fit.parameters[None]) for fit in fits
