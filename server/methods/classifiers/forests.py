@@ -55,7 +55,7 @@ def random_trees(
     return Leaves(
         view=view.then(gaussian_bins(bins)),
         column=random.choice(len(appeal), shape, p=appeal / appeal.sum()),
-        cut=random.integers(bins // 4, bins - 1 - bins // 4, shape),
+        cut=random.integers(bins - 1, size=shape),
     )
 
 
