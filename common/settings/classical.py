@@ -1,5 +1,6 @@
 """The [classical] section: models on rows of features."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -122,11 +123,14 @@ class Classical(Frozen):
             return method
         classifier = self.classifier or method.classifier
         members = [CLASSIFIERS[name] for name in self.members_of(classifier)]
-        return method.using(classifier, [*self.steps, *members])
+        method = method.using(classifier, [*self.steps, *members])
+        return replace(method, private_fit=None) if self.not_private else method
 
     @property
     def not_private(self) -> str | None:
         """The first setting that no fit under differential privacy carries out."""
+        if self.classifier and not CLASSIFIERS[self.classifier].private_fit:
+            return f"classical.classifier = {self.classifier!r}"
         for key in (*STEPS, "folds", "l2", "shrinkage"):
             if getattr(self, key) != type(self).model_fields[key].default:
                 return f"classical.{key} = {getattr(self, key)!r}"

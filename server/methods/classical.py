@@ -37,7 +37,7 @@ def fit(federation: Federation, view: View) -> Predictor:
 
 
 def _pipeline(fed: Asker, view: View) -> Predictor:
-    classifier = fed.settings.classical.applied_to(fed.settings.method).classifier
+    classifier = fed.settings.method.classifier
     for step in fed.settings.classical.steps:
         view = fed.run(step, view)
     explain_separability(fed, view)
