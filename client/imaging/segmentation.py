@@ -80,7 +80,7 @@ def _likeliest(mask: Mask, prior: Grey) -> Mask:
 
 def _grown(image: Grey, tissue: Mask, core: Mask, floor: float) -> Mask:
     """Add neighbours brighter than `floor`, ring by ring, for up to half the core's radius."""
-    allowed = (core | (tissue & (image > floor))).view(np.uint8)
+    allowed: NDArray[Any] = (core | (tissue & (image > floor))).view(np.uint8)
     region: NDArray[Any] = core.view(np.uint8)
     for step in range(round(np.sqrt(core.sum() / np.pi) / 2)):
         # Crosses and squares in turn grow an octagon, which is nearly round.
