@@ -21,7 +21,7 @@ MAX_BODY_BYTES = MAX_MESSAGE_BYTES + (1 << 16)  # a message in Flower's envelope
 HEARTBEAT_SECONDS = 10  # Flower's least; a site counts as offline after twice this
 HOLD_SECONDS = 10  # how long the coordinator keeps a site's poll open when it has no request
 
-SITE_NAME = r"^\w(?:[\w .'&-]{0,62}[\w.])?$"
+SITE_NAME = r"^\w(?: ?[\w.'&-]){0,47}$"  # single spaces only, so that it cannot pad a line
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]{1,253})):([0-9]{1,5})")
 
 

@@ -5,6 +5,7 @@ approved, and in the end the result.
 """
 
 import logging
+import re
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Cohort, Sample
 from mammofed.client.site.home import Home
+from mammofed.common.enrolment import SITE_NAME
 from mammofed.common.errors import Code, Refused, UserError
 from mammofed.common.schema import Frozen
 from mammofed.common.storage import write_atomically
@@ -65,6 +67,9 @@ class SiteStudies:
         file = self._folder / study.id / "study.json"
         if file.exists():
             return
+        # A free-form name could pose as another site's line in the terms.
+        if not all(re.fullmatch(SITE_NAME, name) for name in study.roster):
+            raise Refused(Code.MALFORMED, "the study lists a site with an unusable name")
         text = study.model_dump_json(indent=1).encode()
         if len(text) > MAX_STUDY_BYTES or len(self.ids()) >= MAX_STUDIES:
             raise Refused(Code.TOO_LARGE, "the study is over 1 MiB, or 1000 are held already")
@@ -100,6 +105,9 @@ class SiteStudies:
 
     def approved(self, study_id: str) -> "Dataset | None":
         return self._dataset(study_id) if (self._folder / study_id / "approved").exists() else None
+
+    def finished(self, study_id: str) -> bool:
+        return self.result(study_id).exists()
 
     def finish(self, study_id: str, files: dict[str, bytes]) -> None:
         from mammofed.client.site.result import write_result

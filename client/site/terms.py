@@ -50,9 +50,8 @@ def terms(study: Study, name: str, policy: Policy) -> Iterator[str]:
         yield "  without a site can hint at that site's part."
     yield f"  {privacy.terms(settings)}"
     yield "Sites (confirm each fingerprint with that hospital, not through the coordinator)"
-    width = max(map(len, study.roster))
     for site, key in study.roster.items():
-        yield f"  {site:{width}}  {fingerprint(key)}{'  (this site)' * (site == name)}"
+        yield f"  {fingerprint(key)}  {site}{'  (this site)' * (site == name)}"
 
 
 def _changes(values: Mapping[str, Any], defaults: Mapping[str, Any], at: str = "") -> Iterator[str]:

@@ -37,7 +37,7 @@ class Registry:
         """A new token, which replaces any unused one for that name."""
         if not re.fullmatch(SITE_NAME, name):
             raise UserError(
-                f"{name!r} cannot name a site: use up to 64 letters, digits and dashes."
+                f"{name!r} cannot name a site: use up to 48 letters, digits and dashes."
             )
         if any(site.name == name and not site.revoked for site in self.sites()):
             raise UserError(
