@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FIGURES = ("auc", "ap", "sensitivity", "specificity", "f1", "accuracy")
+FIGURES = ("auc", "ap", "sensitivity", "specificity", "f1", "accuracy", "kappa")
 # Bins are even in asinh(log odds): fine near zero, and reaching log odds of 45.
 BINS, _REACH = 2048, 4.5
 _Z95 = 1.959964
@@ -114,6 +114,14 @@ def log_loss(bins: NDArray[Any]) -> float:
     return float((bins * np.logaddexp(0, np.stack([centres, -centres]))).sum() / bins.sum())
 
 
+def linear_kappa(confusion: NDArray[Any]) -> float:
+    """Agreement beyond chance, with a miss weighted by its distance in grades (Cohen 1968)."""
+    grades = np.arange(len(confusion))
+    distance = np.abs(grades[:, None] - grades)
+    by_chance = np.outer(confusion.sum(axis=1), confusion.sum(axis=0)) / confusion.sum()
+    return float(1 - (distance * confusion).sum() / max((distance * by_chance).sum(), 1e-12))
+
+
 def figures(bins: NDArray[Any], confusion: NDArray[Any], cut: float | None) -> dict[str, float]:
     """FIGURES at the log odds `cut`; without one, averaged over the likeliest classes."""
     kept = bins[defined(bins)]
@@ -132,5 +140,6 @@ def figures(bins: NDArray[Any], confusion: NDArray[Any], cut: float | None) -> d
         "specificity": np.mean(1 - (said - right)[scored] / (total - true)[scored]),
         "f1": np.mean(2 * right[scored] / (true + said)[scored]),
         "accuracy": right.sum() / total,
+        "kappa": linear_kappa(confusion),
     }
     return {name: float(value) for name, value in result.items()}

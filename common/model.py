@@ -22,24 +22,30 @@ FORMAT = 1
 BACKBONE_FILE = "backbone.safetensors"
 
 
+def model_folder(folder: Path) -> Path:
+    """A result folder stands for the model folder in it."""
+    return folder / "model" if (folder / "model" / "model.json").is_file() else folder
+
+
 class Recipe(Frozen):
     """How a file becomes a model's input, the same at every site and in `predict`."""
 
     images: Images
-    features: Features | None = None  # None for a network, which reads the images themselves
+    features: Features | None = None  # None for networks alone, which read the images themselves
     architecture: Architecture | None = None  # these two where features come from a backbone
     backbone: Digest | None = None
 
     @classmethod
     def of(cls, study: Study) -> Self:
         settings = study.settings
-        if settings.method.family == "network":
+        if settings.method.classifier is None:
             return cls(images=settings.images)
+        backbone = study.backbone if settings.features.needs_backbone else None
         return cls(
             images=settings.images,
             features=settings.features,
-            architecture=settings.backbone.name if study.backbone else None,
-            backbone=study.backbone,
+            architecture=settings.backbone.name if backbone else None,
+            backbone=backbone,
         )
 
 
@@ -63,6 +69,7 @@ class Model(Frozen):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        folder = model_folder(folder)
         if not (folder / "model.json").is_file():
             raise UserError(f"{folder} holds no model.json: name the model folder of a result.")
         try:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mammofed.client.answers.scoring import logits_at_site
 from mammofed.client.dataset import Rows
 from mammofed.common import metrics
 from mammofed.common.queries.evaluation import SUMMARY_FIELDS, Count, Score, Spread, Summary
@@ -21,7 +22,7 @@ def count(query: Count, rows: Rows) -> NDArray[Any]:
 
 
 def score(query: Score, rows: Rows) -> NDArray[Any]:
-    bins, confusion = metrics.tally(query.model.logits(rows), rows.y, query.bins)
+    bins, confusion = metrics.tally(logits_at_site(query.model, rows), rows.y, query.bins)
     if query.starts:
         bins = np.add.reduceat(bins, query.starts, axis=2)
     return np.concatenate([confusion.ravel() * (rows.classes > 2), bins.ravel()], dtype=float)
@@ -30,7 +31,7 @@ def score(query: Score, rows: Rows) -> NDArray[Any]:
 def spread(query: Spread, rows: Rows) -> NDArray[Any]:
     values = np.zeros(len(rows))
     for model, table in zip(query.models, query.tables, strict=True):
-        cells = metrics.cells(model.logits(rows), rows.y, table.shape[-1])
+        cells = metrics.cells(logits_at_site(model, rows), rows.y, table.shape[-1])
         values += table.ravel()[cells].sum(axis=1)
     return np.array([metrics.squares_by_patient(values, rows.patient)])
 
@@ -39,7 +40,7 @@ def summary(query: Summary, rows: Rows) -> NDArray[Any]:
     patients = np.sort(_patients_by_class(rows))
     if patients[-2] < MIN_PATIENTS_IN_CLASS:
         return np.zeros(1 + len(SUMMARY_FIELDS))
-    logits = query.model.logits(rows)
+    logits = logits_at_site(query.model, rows)
     bins, confusion = metrics.tally(logits, rows.y)
     figures = metrics.figures(bins, confusion, query.cut)
     values = metrics.influence(bins).ravel()[metrics.cells(logits, rows.y)].sum(axis=1)

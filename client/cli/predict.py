@@ -1,10 +1,10 @@
-"""`mammofed-site predict`."""
+"""`mammofed-site predict` and `adapt`."""
 
 import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from mammofed.common import terminal
 
@@ -15,10 +15,31 @@ app = terminal.commands()
 def predict(
     model: Annotated[Path, Argument(help="The model folder of a result.")],
     data: Annotated[Path, Argument(help="A folder of images, a table, or one image.")],
+    maps: Annotated[
+        Path | None, Option(help="A new folder for a network's activation maps.")
+    ] = None,
 ) -> None:
     """Score images with a model, as CSV on stdout."""
     from mammofed.client.intake.cache import Cache
     from mammofed.client.predict import write_scores
     from mammofed.common.storage import cache_folder
 
-    write_scores(model, data, Cache(cache_folder()), sys.stdout)
+    write_scores(model, data, Cache(cache_folder()), sys.stdout, maps)
+
+
+@app.command()
+def adapt(
+    result: Annotated[Path, Argument(help="The result folder of a network study.")],
+    data: Annotated[Path, Argument(help="This hospital's labelled images.")],
+    out: Annotated[Path, Option(help="A new folder for the adapted model.")],
+    epochs: Annotated[
+        int | None,
+        Option(min=1, max=100, help="Passes over the images. Default: the study's, or 1."),
+    ] = None,
+) -> None:
+    """Fine-tune a study's network on this hospital's own training patients."""
+    from mammofed.client import adapt
+    from mammofed.client.intake.cache import Cache
+    from mammofed.common.storage import cache_folder
+
+    adapt.adapt(result, data, out, epochs, Cache(cache_folder()))

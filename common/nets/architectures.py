@@ -1,17 +1,57 @@
 """timm networks for grey images, to and from plain arrays."""
 
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
+import safetensors.torch
 import timm
 import torch
+from timm.layers import ClassifierHead
 
 from mammofed.common.errors import UserError
 from mammofed.common.nets.device import place
 from mammofed.common.predictors.network import Network
+from mammofed.common.settings.network import OWN
 
 _evaluated: list[Network] = []  # the network whose weights the shell holds unchanged, if any
+_own: dict[str, Callable[[int], torch.nn.Module]] = {}
+_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.GroupNorm, torch.nn.LayerNorm)
+
+
+@contextmanager
+def registered(name: str, build: Callable[[int], torch.nn.Module]) -> Iterator[str]:
+    """Let this process run `build(classes)` for a while, under the backbone.name that is yielded.
+
+    The module turns standardised images, (count, 1, height, width), into one logit per class.
+    """
+    trial = build(2)  # so that a mistake in it shows its own traceback, before any site runs
+    if not isinstance(trial, torch.nn.Module) or not list(trial.parameters()):
+        raise UserError("build gave no torch module with parameters: return your network from it.")
+    _own[OWN + name] = build
+    try:
+        yield OWN + name
+    finally:
+        del _own[OWN + name]
+        _evaluated.clear()
+        _shell.cache_clear()
+        layout.cache_clear()
+
+
+def hub_name(name: str) -> str | None:
+    """A timm name with its tag, as in resnet18.a1_in1k, if it has pretrained weights."""
+    try:
+        found = timm.models.get_pretrained_cfg(name)
+    except RuntimeError:  # an unknown tag
+        return None
+    return (
+        found.architecture + f".{found.tag}" * bool(found.tag)
+        if found and found.hf_hub_id
+        else None
+    )
 
 
 def pretrained(architecture: str, weights: Path, **options: Any) -> torch.nn.Module:
@@ -27,16 +67,52 @@ def pretrained(architecture: str, weights: Path, **options: Any) -> torch.nn.Mod
         ) from error
 
 
-def initial_network(architecture: str, weights: Path, classes: int, seed: int) -> Network:
+def initial_network(
+    architecture: str, weights: Path | None, task: str, classes: int, seed: int
+) -> Network:
+    """Pretrained weights under a new head. An earlier model of the same task keeps its head."""
     torch.manual_seed(seed)
-    module = pretrained(architecture, weights, num_classes=classes)
+    if weights is None:
+        return frozen(_built(architecture, classes), architecture, classes)
+    module: Any
+    if (earlier := earlier_task(weights)) is None:
+        module = _fitted(pretrained(architecture, weights, num_classes=classes), classes)
+        return frozen(module, architecture, classes)
+    module = _built(architecture, classes)
+    head = {id(p) for p in module.get_classifier().parameters()} if earlier != task else set()
+    renewed = {name for name, p in module.named_parameters() if id(p) in head}
+    state = safetensors.torch.load_file(weights)
+    module.load_state_dict({n: state[n] for n in state.keys() - renewed}, strict=False)
     return frozen(module, architecture, classes)
+
+
+def earlier_task(weights: Path) -> str | None:
+    """The task of the study that the file comes from, if it is no ordinary pretrained file."""
+    try:
+        with safetensors.safe_open(weights, "numpy") as file:
+            return (file.metadata() or {}).get("mammofed task")
+    except safetensors.SafetensorError:
+        return None
+
+
+@cache
+def layout(architecture: str, classes: int) -> list[tuple[str, tuple[int, ...]]]:
+    """The names and shapes of a network's weights, in order."""
+    state = _shell(architecture, classes).state_dict()
+    return [(name, tuple(t.shape)) for name, t in state.items() if t.is_floating_point()]
+
+
+def norm_weights(network: Network) -> set[str]:
+    """The names of the weights and statistics of its normalisation layers."""
+    module = _shell(network.architecture, network.classes)
+    layers = {name for name, layer in module.named_modules() if isinstance(layer, _NORMS)}
+    return {name for name in network.weights if name.rpartition(".")[0] in layers}
 
 
 def frozen(module: torch.nn.Module, architecture: str, classes: int) -> Network:
     # BatchNorm's integer counters are left out: with a fixed momentum nothing reads them.
     weights = {
-        name: tensor.cpu().numpy().copy()
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
         for name, tensor in module.state_dict().items()
         if tensor.is_floating_point()
     }
@@ -64,4 +140,36 @@ def for_inference(network: Network) -> torch.nn.Module:
 @lru_cache(maxsize=2)
 def _shell(architecture: str, classes: int) -> torch.nn.Module:
     with torch.random.fork_rng():
-        return place(timm.create_model(architecture, in_chans=1, num_classes=classes))
+        return place(_built(architecture, classes))
+
+
+def _built(architecture: str, classes: int) -> torch.nn.Module:
+    if architecture in _own:
+        module = _own[architecture](classes)
+        if not hasattr(module, "get_classifier"):
+            vars(module)["get_classifier"] = MethodType(_last_layer, module)
+        return module
+    if not timm.is_model(architecture):
+        raise UserError(
+            f"There is no network named {architecture!r} here: upgrade timm, or if it is a"
+            " researcher's own network, use it from the Python program that registered it."
+        )
+    return _fitted(timm.create_model(architecture, in_chans=1, num_classes=classes), classes)
+
+
+def _last_layer(module: torch.nn.Module) -> torch.nn.Module:
+    return [part for part in module.modules() if list(part.parameters(recurse=False))][-1]
+
+
+def _fitted(module: Any, classes: int) -> torch.nn.Module:
+    """Make a timm model take images of any size."""
+    if isinstance(module, timm.models.VGG):
+        # Its fully connected layers expect 224 pixels, and are nine tenths of every message.
+        module.pre_logits = torch.nn.Identity()
+        module.head = ClassifierHead(module.num_features, classes)
+    if module.pretrained_cfg.get("fixed_input_size"):
+        size = module.pretrained_cfg["input_size"][1:]
+        module.register_forward_pre_hook(
+            lambda _, x: torch.nn.functional.interpolate(x[0], size, mode="bilinear")
+        )
+    return module

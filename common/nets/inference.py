@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,24 @@ from mammofed.common.predictors.network import Network
 _PIXELS_A_PASS = 1 << 19
 
 
+class Turn(NamedTuple):
+    quarters: int
+    flipped: bool  # top to bottom, before turning
+
+    def apply(self, x: torch.Tensor) -> torch.Tensor:
+        return (x.flip(2) if self.flipped else x).rot90(self.quarters, (2, 3))
+
+    def undo(self, x: torch.Tensor) -> torch.Tensor:
+        x = x.rot90(-self.quarters, (2, 3))
+        return x.flip(2) if self.flipped else x
+
+
+def views_of(images: NDArray[Any], count: int) -> list[Turn]:
+    """A square region has eight views. A whole breast keeps its chest wall left, so it has two."""
+    quarters = range(4 if _square(images) else 1)
+    return [Turn(k, flipped) for flipped in (False, True) for k in quarters][:count]
+
+
 def deep_features(architecture: str, weights: Path, images: NDArray[Any]) -> NDArray[Any]:
     """The mean and the maximum of each channel in the backbone's last three stages."""
     backbone = _backbone(architecture, weights)
@@ -26,14 +44,14 @@ def deep_features(architecture: str, weights: Path, images: NDArray[Any]) -> NDA
         means = [stage.mean(dim=(2, 3), dtype=torch.float32) for stage in stages]
         return torch.cat(means + [stage.amax(dim=(2, 3)).float() for stage in stages], dim=1)
 
-    return _averaged(pooled, images)
+    return _averaged(pooled, images, views_of(images, 4 if _square(images) else 1))
 
 
 def network_logits(network: Network, inputs: Inputs) -> NDArray[Any]:
     module = for_inference(network)
     logits = np.empty((len(inputs), network.classes))
     for positions, images in inputs.batches(32):
-        logits[positions] = _averaged(module, images)
+        logits[positions] = _averaged(module, images, views_of(images, network.views))
     return logits
 
 
@@ -43,13 +61,17 @@ def _backbone(architecture: str, weights: Path) -> torch.nn.Module:
     return place(stages.eval())
 
 
-def _averaged(forward: Callable[[torch.Tensor], torch.Tensor], images: NDArray[Any]) -> Any:
-    """Average over four rotations of a square region. A whole breast is already oriented."""
-    turns = 4 if images.shape[1] == images.shape[2] else 1
+def _square(images: NDArray[Any]) -> bool:
+    return images.shape[1] == images.shape[2]
+
+
+def _averaged(
+    forward: Callable[[torch.Tensor], torch.Tensor], images: NDArray[Any], views: list[Turn]
+) -> Any:
     outputs = []
     with torch.no_grad(), autocast():
-        for x in as_input(images).split(max(1, _PIXELS_A_PASS // (images[0].size * turns))):
-            turned = torch.cat([x.rot90(k, (2, 3)) for k in range(turns)])
+        for x in as_input(images).split(max(1, _PIXELS_A_PASS // (images[0].size * len(views)))):
+            turned = torch.cat([view.apply(x) for view in views])
             output = forward(turned.contiguous(memory_format=torch.channels_last))
-            outputs.append(output.float().unflatten(0, (turns, -1)).mean(dim=0))
+            outputs.append(output.float().unflatten(0, (len(views), -1)).mean(dim=0))
     return torch.cat(outputs).cpu().numpy()

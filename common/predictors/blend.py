@@ -11,9 +11,8 @@ from mammofed.common.predictors.inputs import Inputs
 from mammofed.common.predictors.network import Network
 from mammofed.common.predictors.shapes import CLASSES, require_real
 from mammofed.common.schema import Frozen
+from mammofed.common.settings.network import MAX_NETWORKS
 from mammofed.common.wire import Array
-
-MAX_NETWORKS = 8
 
 
 class Blend(Frozen):

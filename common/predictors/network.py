@@ -17,6 +17,8 @@ class Network(Frozen):
     architecture: Architecture
     classes: int = Field(ge=2, le=4)
     weights: dict[str, Array]  # the floating-point entries of its state dict
+    views: Literal[1, 4, 8] = 4  # of a region, averaged at test time
+    local: bool = False  # in its own study, each site scores with its own adapted copy
 
     def logits(self, inputs: Inputs) -> NDArray[Any]:
         from mammofed.common.nets.inference import network_logits
@@ -26,6 +28,12 @@ class Network(Frozen):
     @property
     def size(self) -> int:
         return sum(array.size for array in self.weights.values())
+
+    @property
+    def statistics(self) -> NDArray[np.bool_]:
+        """Which places of `flat` hold BatchNorm's running statistics, and no learned weight."""
+        running = [name.endswith(("running_mean", "running_var")) for name in self.weights]
+        return np.repeat(running, [array.size for array in self.weights.values()])
 
     def flat(self) -> NDArray[np.float32]:
         """The weights as one vector, in which updates are averaged.

@@ -13,7 +13,7 @@ from mammofed.common.settings.classical import Classical
 from mammofed.common.settings.features import Features
 from mammofed.common.settings.federation import Cooperation
 from mammofed.common.settings.images import Images
-from mammofed.common.settings.network import Backbone, Training
+from mammofed.common.settings.network import Backbone, Training, is_timm_name
 from mammofed.common.settings.privacy import Privacy
 from mammofed.common.settings.simulation import Simulation
 from mammofed.common.tasks import CLASSES, Task
@@ -29,7 +29,7 @@ class Shares(Frozen):
 
 
 class Settings(Frozen):
-    model: str = Field(DEFAULT_METHOD, description="A name from `mammofed models`.")
+    model: str = Field(DEFAULT_METHOD, description="A name from `mammofed models`, or timm's.")
     task: Task = Field("malignancy", description="malignancy, abnormality or density.")
     seed: int = Field(0, ge=0, lt=2**63, description="Fixes the splits and the order of training.")
     split: Shares = Shares()
@@ -65,9 +65,15 @@ class Settings(Frozen):
             raise ValueError('vgg-fc needs a VGG backbone: set backbone.name to "vgg16.tv_in1k".')
         return self
 
+    @model_validator(mode="after")
+    def _trains_soundly(self) -> Self:
+        if self.method.family == "network":
+            self.training.require_sound(self.private, self.federation.masking)
+        return self
+
     @property
     def method(self) -> Method:
-        return self.classical.applied_to(METHODS[self.model])
+        return self.training.applied_to(METHODS[self.model], self.classical)
 
     @property
     def private(self) -> bool:
@@ -96,6 +102,8 @@ def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
         raise UserError(f"{file} was written for a newer mammofed: upgrade to read it.")
     for key in given.keys() & {"model", "task"}:
         given[key] = str(given[key]).strip().lower()
+    if (name := given.get("model", DEFAULT_METHOD)) not in METHODS and is_timm_name(name):
+        given = merge(given, {"model": "network", "backbone": {"name": name}})
     method = METHODS.get(given.get("model", DEFAULT_METHOD))
     return validate(Settings, merge(method.defaults if method else {}, given))
 
