@@ -163,7 +163,8 @@ def test_a_clearly_better_round_is_kept(study, monkeypatch):
     def ruinous(*arguments):
         step, moments = true_step(*arguments)
         taken.append(step)
-        return (step - np.float32(5) * ~arguments[2] if len(taken) == 6 else step), moments
+        noise = np.random.default_rng(0).standard_normal(len(step), np.float32) * ~arguments[2]
+        return step + 0.3 * noise * (len(taken) == 6), moments
 
     monkeypatch.setattr(rounds, "server_step", ruinous)
     found = federate(run_study, *study({"rounds": 6, "average": 0}))
