@@ -65,7 +65,7 @@ class Gate:
             if isinstance(body, Open):
                 self._open(body)
             else:
-                self._approved(body.study)
+                self._ledger.stop(self._approved(body.study).study)
                 self._studies.finish(body.study, {n: a.tobytes() for n, a in body.files.items()})
             return wire.encode(Reply())
         except Exception as error:

@@ -60,7 +60,8 @@ class Ledger:
         self.path, self._durable = home / FILE, durable
         self.studies: dict[str, Started] = {}
         self._used: dict[str, Counter[str]] = defaultdict(Counter)
-        self._latest: dict[str, Charged | Stopped] = {}
+        self._latest: dict[str, Charged] = {}
+        self._stopped: set[str] = set()
         self._length, self._hash = 0, ""
         with self._transaction():
             pass
@@ -93,6 +94,8 @@ class Ledger:
     ) -> None:
         """Put the request's cost on disk, or refuse it. Call this before computing anything."""
         with self._transaction() as database:
+            if study.id in self._stopped:
+                raise Refused(Code.REPEATED, "the study has ended")
             self._admit(study, policy)
             plan = privacy.plan(study.settings) if study.settings.private else None
             entries: list[Entry] = []
@@ -112,9 +115,10 @@ class Ledger:
             self._append(database, entries)
 
     def stop(self, study: Study) -> None:
-        """Refuse all further requests of a private study."""
+        """Refuse all further requests of a study."""
         with self._transaction() as database:
-            self._append(database, [Stopped(study=study.id)])
+            if study.id not in self._stopped:
+                self._append(database, [Stopped(study=study.id)])
 
     def _admit(self, study: Study, policy: Policy) -> None:
         if study.settings.private and study.id not in self.studies:
@@ -137,8 +141,8 @@ class Ledger:
         latest = self._latest.get(study.id)
         if charge == latest:  # a crash came between the charge and the answer, which never left
             return []
-        if isinstance(latest, Stopped) or (latest and ask.number <= latest.number):
-            raise Refused(Code.REPEATED, "the request was charged already, or the study stopped")
+        if latest and ask.number <= latest.number:
+            raise Refused(Code.REPEATED, "the request was charged already")
         for account, amount in cost.items():
             limit = (plan.training.steps if plan.training else 0) if account == "steps" else 1
             if self._used[study.id][account] + amount > limit + 1e-9:
@@ -180,9 +184,11 @@ class Ledger:
             entry = _ENTRY.validate_json(text)
             if isinstance(entry, Started):
                 self.studies[entry.study] = entry
-            else:
+            elif isinstance(entry, Charged):
                 self._latest[entry.study] = entry
-                self._used[entry.study].update(getattr(entry, "cost", {}))
+                self._used[entry.study].update(entry.cost)
+            else:
+                self._stopped.add(entry.study)
             self._length, self._hash = self._length + 1, link
         if database.execute("SELECT hash FROM head").fetchall() != [(self._hash,)]:
             raise self._damaged()

@@ -38,6 +38,8 @@ class Policy(Frozen):
             raise Refused(Code.POLICY, f"{settings.model} releases {extra[0]}; see `releases`")
         if self.require_masking and not settings.federation.masking:
             raise Refused(Code.POLICY, "the study is not masked; see `require_masking`")
+        if "statistics" in settings.method.releases and not settings.federation.masking:
+            raise Refused(Code.POLICY, "statistics never leave without a mask")
         if len(study.roster) < self.min_sites:
             raise Refused(Code.POLICY, f"the study has {len(study.roster)} sites; see `min_sites`")
         if self.require_privacy and not settings.private:

@@ -1,5 +1,6 @@
 """The Gaussian mechanism: bound each patient, add up, add noise."""
 
+import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from randomgen import AESCounter
 
 from mammofed.client.dataset import Rows
+
+log = logging.getLogger(__name__)
 
 # The kinds of query whose answer is a plain sum over patients. No other can be bounded.
 ADDITIVE = frozenset({"count", "moments", "gradient", "leaves", "score"})
@@ -34,7 +37,8 @@ def bounded_sum(answer: Callable[[Rows], NDArray[Any]], rows: Rows, clip: float)
     for patient in rows.by_patient():
         try:
             own = answer(patient).astype(np.float64).reshape(total.shape)
-        except (ArithmeticError, IndexError, ValueError):
+        except Exception as error:
+            log.warning("A patient was left out of a private answer: %r", error)
             continue
         norm = np.linalg.norm(own)
         if np.isfinite(norm):

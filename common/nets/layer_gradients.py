@@ -99,7 +99,9 @@ def _of_layer(
         return torch.nn.grad.conv2d_weight(x, shape, g, **options).reshape(layer.weight.shape)
 
     def weighted_sum(weights: Tensor) -> Tensor:
-        return summed(x, g * weights.repeat_interleave(views).to(g.dtype)[:, None, None, None])
+        # In float32: rounding a sum over patients to bfloat16 would let each move it further.
+        scaled = g * weights.repeat_interleave(views)[:, None, None, None]
+        return summed(_finite(x.float()), _finite(scaled))
 
     plain = options["groups"] == 1 and options["dilation"] == (1, 1)
     if plain and views * g[0, 0].numel() <= shape[0]:
@@ -109,10 +111,15 @@ def _of_layer(
         yield _formed(layer.weight, torch.stack(each).float())
 
 
+def _finite(values: Tensor) -> Tensor:
+    """A patient with such values has the weight zero, and zero times infinity must stay zero."""
+    return values.nan_to_num_(0, 0, 0)
+
+
 def _formed(weight: Tensor, each: Tensor) -> Gradients:
     flat = each.flatten(1)
     norms = torch.linalg.vector_norm(flat, dim=1) ** 2
-    return Gradients(weight, norms, lambda w: (w @ flat).view(weight.shape))
+    return Gradients(weight, norms, lambda w: (w @ _finite(flat)).view(weight.shape))
 
 
 def _ghost_norms(

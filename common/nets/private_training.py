@@ -1,9 +1,12 @@
 """DP-SGD with one clipped gradient for each patient, for any architecture."""
 
 import copy
+import logging
+import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,7 @@ from mammofed.common.predictors.inputs import Inputs
 from mammofed.common.predictors.network import Network
 
 _IMAGES_A_PATIENT = 4  # more take passes of their own
-_PIXELS_A_PASS = 1 << 19
+_IMAGES_A_PASS, _PIXELS_A_PASS = 16, 1 << 19
 _CLIP = 0.99  # short of one, to leave room for rounding in bfloat16
 
 
@@ -29,11 +32,15 @@ class Patient:
     weight: float  # in the loss, at most one; applied after clipping, which would else undo it
 
 
+Group = list[tuple[Patient, NDArray[Any]]]  # patients with their pixels, all of one shape
+
+
 class PrivateTrainer:
     """No patient moves a step's sum by more than one. Memory does not grow with the batch."""
 
     def __init__(self, network: Network, layers: str) -> None:
         self._network, self._module = network, thawed(network)
+        torch.manual_seed(secrets.randbits(63))  # for augmentation, whatever seeded it before
         # In eval mode BatchNorm keeps its pretrained statistics, so no patient affects another.
         self._module.eval()
         # A copy in bfloat16 spares casting every weight for every pass.
@@ -72,15 +79,14 @@ class PrivateTrainer:
 
     def clipped_sum(self, patients: Iterable[Patient]) -> NDArray[np.float32]:
         self._total.zero_()
-        waiting: dict[tuple[int, ...], list[tuple[Patient, NDArray[Any]]]] = defaultdict(list)
+        waiting: dict[tuple[int, ...], Group] = defaultdict(list)
         for patient in patients:
             positions, pixels = next(patient.images.batches(_IMAGES_A_PATIENT))
             if not self.shares_passes or len(positions) < len(patient.y):
                 self._add_alone(patient)
                 continue
-            group = waiting[pixels.shape]
-            group.append((patient, pixels))
-            if sum(own.size for _, own in group) >= _PIXELS_A_PASS:
+            waiting[pixels.shape].append((patient, pixels))
+            if len(waiting[pixels.shape]) == _pass_size(pixels):
                 self._add_together(waiting.pop(pixels.shape))
         for group in waiting.values():
             self._add_together(group)
@@ -90,39 +96,55 @@ class PrivateTrainer:
         """Plain autograd over one patient's images, which is right for any network."""
         for copied in self._copies:
             copied.requires_grad_().grad = torch.zeros_like(copied)
-        for positions, pixels in patient.images.batches(_IMAGES_A_PATIENT):
-            self._loss(pixels, patient.y[positions]).backward()
-        gradients = [p.grad.float() for p in self._copies if p.grad is not None]
+        with _counted_as_zero():
+            for positions, pixels in patient.images.batches(_IMAGES_A_PATIENT):
+                self._loss(pixels, patient.y[positions]).backward()
+            gradients = [p.grad.float() for p in self._copies if p.grad is not None]
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+            if norm.isfinite():
+                factor = patient.weight * _CLIP / max(norm.item(), 1)
+                torch._foreach_add_(list(self._sums.values()), gradients, alpha=factor)
         for copied in self._copies:
             copied.requires_grad_(False).grad = None
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        if norm.isfinite():  # otherwise she counts as zero: an error would tell of her
-            factor = patient.weight * _CLIP / max(norm.item(), 1)
-            torch._foreach_add_(list(self._sums.values()), gradients, alpha=factor)
 
-    def _add_together(self, group: list[tuple[Patient, NDArray[Any]]]) -> None:
-        patients, pixels = zip(*group, strict=True)
-        found = patient_gradients(
-            self._layers,
-            lambda: self._loss(np.concatenate(pixels), np.concatenate([p.y for p in patients])),
-            sum(map(len, pixels)),
-            len(pixels[0]),
-            set(self._sums),
-        )
-        norms = found and torch.stack([part.squared_norms for part in found]).sum(dim=0).sqrt()
-        if not found or not isinstance(norms, torch.Tensor) or not norms.isfinite().all():
-            for patient in patients:
-                self._add_alone(patient)
-            return
-        weights = torch.tensor([patient.weight for patient in patients], device=device())
-        factors = weights * _CLIP / norms.clamp(min=1)
-        for part in found:
-            self._sums[id(part.weight)] += part.weighted_sum(factors)
+    def _add_together(self, group: Group) -> None:
+        """A pass is filled up to a fixed size, since another size may get other kernels."""
+        first, own = group[0]
+        filler = [(replace(first, weight=0), own)] * (_pass_size(own) - len(group))
+        patients, pixels = zip(*group, *filler, strict=True)
+        x, y = np.concatenate(pixels), np.concatenate([patient.y for patient in patients])
+        with _counted_as_zero():
+            found = patient_gradients(
+                self._layers, lambda: self._loss(x, y), len(x), len(own), set(self._sums)
+            )
+            if found is None:
+                for patient, _ in group:
+                    self._add_alone(patient)
+                return
+            norms = torch.stack([part.squared_norms for part in found]).sum(dim=0).sqrt()
+            weights = torch.tensor([patient.weight for patient in patients], device=device())
+            factors = torch.where(norms.isfinite(), weights * _CLIP / norms.clamp(min=1), 0)
+            for part in found:
+                self._sums[id(part.weight)] += part.weighted_sum(factors)
 
     def _loss(self, pixels: NDArray[Any], y: NDArray[Any]) -> torch.Tensor:
         logits = self._working(augment(as_input(pixels)).to(self._dtype)).float()
         target = torch.from_numpy(y).to(device())
         return torch.nn.functional.cross_entropy(logits, target, reduction="sum")
+
+
+def _pass_size(pixels: NDArray[Any]) -> int:
+    """How many patients with such images share a pass."""
+    return max(1, min(_IMAGES_A_PASS // len(pixels), _PIXELS_A_PASS // pixels.size))
+
+
+@contextmanager
+def _counted_as_zero() -> Iterator[None]:
+    """An error that left the site would tell of the patients who caused it."""
+    try:
+        yield
+    except Exception as error:
+        logging.getLogger(__name__).warning("Patients were left out of a private step: %r", error)
 
 
 def _trained(module: Any, layers: str) -> list[torch.Tensor]:

@@ -11,7 +11,7 @@ from mammofed.client.policy import Policy
 from mammofed.client.splits import labelled_cohort
 from mammofed.common import wire
 from mammofed.common.errors import Code, UserError
-from mammofed.common.messages import Ask, Open, Reply, Request
+from mammofed.common.messages import Ask, Close, Open, Reply, Request
 from mammofed.common.predictors.linear import Linear
 from mammofed.common.queries.evaluation import Count, Summary
 from mammofed.common.queries.gradient import Gradient
@@ -90,6 +90,13 @@ def test_malformed_messages_and_other_versions_get_their_codes(site):
     for message in (b"", b"\xff" * 64, ask(study)[:-9], wire.encode(Reply())):
         assert refusal(gate, message) == "MALFORMED"
     assert refusal(gate, ask(study).replace(b'"protocol":1', b'"protocol":2')) == "VERSION"
+
+
+def test_nothing_new_leaves_once_the_study_is_closed(site):
+    study, gate = site
+    close = wire.encode(Request(body=Close(study=study.id, files={})))
+    assert [refusal(gate, message) for message in (close, close)] == [None, None]
+    assert refusal(gate, ask(study)) == "REPEATED"
 
 
 def test_a_request_is_answered_once_and_logged_once(site):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import timm
@@ -59,11 +61,21 @@ def test_one_patient_moves_the_sum_by_at_most_one(name, size, images):
     assert 0.5 < np.linalg.norm(moved) <= 1
 
 
+@pytest.mark.parametrize("layers", ["head", "all"])
+def test_rounding_in_a_large_sum_of_like_gradients_stays_within_the_bound(layers):
+    sums, others = (
+        trainer(layers=layers),
+        [replace(patient(1, n), y=np.ones(1, int)) for n in range(300)],
+    )
+    without = sums.clipped_sum(others[1:]).copy()
+    assert np.linalg.norm(sums.clipped_sum(others) - without) <= 1
+
+
 def test_a_patient_whose_gradient_is_not_finite_counts_as_zero():
     sums, others = trainer(), [patient(2, seed) for seed in range(3)]
-    broken = Patient(Images(np.full((1, 32, 32), np.inf)), np.zeros(1, int), 1)
+    broken = Patient(Images(np.full((2, 32, 32), np.inf)), np.zeros(2, int), 1)
     without = sums.clipped_sum(others).copy()
-    assert np.linalg.norm(sums.clipped_sum([broken, *others]) - without) < 0.2
+    assert np.linalg.norm(sums.clipped_sum([broken, *others]) - without) < 1e-5
 
 
 def test_an_empty_batch_is_a_step_of_noise_and_statistics_never_move():
