@@ -19,7 +19,6 @@ from mammofed.common import masking, wire
 from mammofed.common.backbones import backbone_path, keep_backbone
 from mammofed.common.errors import Code, Refused
 from mammofed.common.messages import MAX_MESSAGE_BYTES, Ask, Close, Open, Reply, Request
-from mammofed.common.predictors.network import Network
 from mammofed.common.queries import AnyQuery
 from mammofed.common.queries.training import Train
 from mammofed.common.study import Study
@@ -127,12 +126,6 @@ class Gate:
                 raise Refused(Code.OUTSIDE_STUDY, f"{settings.model} asks no {query.kind} query")
             if query.view.split != "train" and query.kind in ("train", "gradient"):
                 raise Refused(Code.OUTSIDE_STUDY, "only training patients are learned from")
-            for model in getattr(query, "models", [getattr(query, "model", None)]):
-                if isinstance(model, Network) and (
-                    model.architecture != settings.backbone.name
-                    or settings.method.family != "network"
-                ):
-                    raise Refused(Code.OUTSIDE_STUDY, "the network is not the study's")
         if not roster:
             if settings.federation.masking and any(q.kind != "summary" for q in ask.queries):
                 raise Refused(Code.OUTSIDE_STUDY, "the study is masked and the request is not")

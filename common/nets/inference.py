@@ -44,7 +44,11 @@ def deep_features(architecture: str, weights: Path, images: NDArray[Any]) -> NDA
         means = [stage.mean(dim=(2, 3), dtype=torch.float32) for stage in stages]
         return torch.cat(means + [stage.amax(dim=(2, 3)).float() for stage in stages], dim=1)
 
-    return _averaged(pooled, images, views_of(images, 4 if _square(images) else 1))
+    # Another batch size may get other kernels. With every pass full, a patient's features do not
+    # depend on who shares hers, as differential privacy needs.
+    views = views_of(images, 4 if _square(images) else 1)
+    spare = -len(images) % _pass_size(images, views)
+    return _averaged(pooled, np.pad(images, ((0, spare), (0, 0), (0, 0))), views)[: len(images)]
 
 
 def network_logits(network: Network, inputs: Inputs) -> NDArray[Any]:
@@ -65,12 +69,17 @@ def _square(images: NDArray[Any]) -> bool:
     return images.shape[1] == images.shape[2]
 
 
+def _pass_size(images: NDArray[Any], views: list[Turn]) -> int:
+    return max(1, _PIXELS_A_PASS // (images[0].size * len(views)))
+
+
 def _averaged(
     forward: Callable[[torch.Tensor], torch.Tensor], images: NDArray[Any], views: list[Turn]
 ) -> Any:
-    outputs = []
+    outputs, size = [], _pass_size(images, views)
     with torch.no_grad(), autocast():
-        for x in as_input(images).split(max(1, _PIXELS_A_PASS // (images[0].size * len(views)))):
+        for start in range(0, len(images), size):
+            x = as_input(images[start : start + size])
             turned = torch.cat([view.apply(x) for view in views])
             output = forward(turned.contiguous(memory_format=torch.channels_last))
             outputs.append(output.float().unflatten(0, (len(views), -1)).mean(dim=0))
