@@ -14,9 +14,10 @@ from mammofed.client.intake.cache import Cache
 from mammofed.client.intake.records import Sample
 from mammofed.client.splits import draw
 from mammofed.common.backbones import backbone_path
+from mammofed.common.errors import Code, Refused
 from mammofed.common.model import Recipe
 from mammofed.common.predictors.steps import Step
-from mammofed.common.queries.view import View
+from mammofed.common.queries.view import Fold, View
 from mammofed.common.study import Study
 from mammofed.common.tasks import target
 
@@ -37,13 +38,23 @@ class Dataset:
         self.patients, self.patient = np.unique(ids, return_inverse=True)
 
     def rows(self, view: View) -> "Rows":
+        if len(view.classes) not in (0, self.settings.classes):
+            raise Refused(Code.MALFORMED, "the view does not weight the task's classes")
         chosen = self.split == view.split
         for level, fold in enumerate(view.folds):
-            number = (self.lots(self.patient, "fold", level) * fold.folds).astype(int)
+            number = self.fold(self.patient, fold.folds, view.folds[:level])
             chosen &= (number == fold.number) == fold.inside
         if view.classes:
             chosen &= np.array(view.classes)[self.y] > 0
         return Rows(self, view, np.flatnonzero(chosen))
+
+    def fold(self, patient: NDArray[Any], folds: int, within: Sequence[Fold] = ()) -> NDArray[Any]:
+        """Each patient's fold. No two divisions share their lots.
+
+        If they did, sums over their folds could be subtracted down to cells of one patient.
+        """
+        path = [(outer.folds, outer.number, outer.inside) for outer in within]
+        return (self.lots(patient, f"fold {path}", folds) * folds).astype(int)
 
     def lots(self, patient: NDArray[Any], purpose: str, number: int = 0) -> NDArray[Any]:
         """For each patient a number in [0, 1), from her id, the seed and the purpose alone."""
@@ -89,11 +100,19 @@ class Rows:
         number = self.view.resample
         return weights if number is None else weights * self.resampled(number)
 
+    @property
+    def share(self) -> NDArray[Any]:
+        """Each row's part of its patient. Parts that add up to over n are of over n patients."""
+        _, which, rows = np.unique(self.patient, return_inverse=True, return_counts=True)
+        return 1 / rows[which]
+
     def resampled(self, number: int) -> NDArray[Any]:
         """How often each row's patient is in that bootstrap sample."""
         return np.searchsorted(_POISSON, self.dataset.lots(self.patient, "resample", number))
 
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
+        if self.dataset.settings.private:
+            return self.dataset.inputs.features_apart(self.index, steps)
         return self.dataset.inputs.features(steps)[self.index]
 
     def batches(

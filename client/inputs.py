@@ -25,7 +25,9 @@ class SampleInputs:
     ) -> None:
         self.samples, self.recipe, self.cache, self.backbone = samples, recipe, cache, backbone
         self._kept: dict[str, NDArray[Any]] = {}
-        self._latest: tuple[tuple[Step, ...], NDArray[Any]] | None = None
+        self._latest: tuple[Step, ...] = ()
+        self._digest = wire.digest()
+        self._apart: dict[bytes, NDArray[Any]] = {}
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -36,19 +38,36 @@ class SampleInputs:
 
     def features(self, steps: tuple[Step, ...]) -> NDArray[Any]:
         """Round after round asks for the same steps, so the latest results are kept."""
-        # Under differential privacy one query asks once for each patient: spare it the digest.
-        if self._latest and [*map(id, self._latest[0])] == [*map(id, steps)]:
-            return self._latest[1]
-        key, kept = wire.digest(*steps), self._kept
+        key, kept = self._turn_to(steps), self._kept
         x = kept.pop(key, None)
         if x is None:
-            x = transform(np.where(np.isinf(self.raw), np.nan, self.raw.astype(float)), steps)
+            x = _transformed(self.raw, steps)
         while len(kept) >= _KEPT or sum(old.nbytes for old in kept.values()) > _KEPT_BYTES:
             del kept[next(iter(kept))]
-        kept[key], self._latest = x, (steps, x)
+        kept[key] = x
         return x
+
+    def features_apart(self, index: NDArray[Any], steps: tuple[Step, ...]) -> NDArray[Any]:
+        """Of these rows, with no other row taking part, not even by making a step fail."""
+        self._turn_to(steps)
+        if (key := index.tobytes()) not in self._apart:
+            self._apart[key] = _transformed(self.raw[index], steps)
+        return self._apart[key]
+
+    def _turn_to(self, steps: tuple[Step, ...]) -> str:
+        # Under differential privacy one query comes once for each patient: spare it the digest.
+        if [*map(id, self._latest)] != [*map(id, steps)]:
+            digest = wire.digest(*steps)
+            if digest != self._digest:
+                self._apart.clear()
+            self._latest, self._digest = steps, digest
+        return self._digest
 
     def batches(
         self, size: int, seed: int | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         return batches([sample.key for sample in self.samples], self.cache, size, seed)
+
+
+def _transformed(raw: NDArray[Any], steps: tuple[Step, ...]) -> NDArray[Any]:
+    return transform(np.where(np.isinf(raw), np.nan, raw.astype(float)), steps)

@@ -16,8 +16,7 @@ def histogram(query: Histogram, rows: Rows) -> NDArray[Any]:
         raise Refused(Code.MALFORMED, "the features have more bins than the histogram")
     if query.boost:
         weights = weights * np.exp(query.shift - query.boost.logits(rows)[np.arange(len(y)), y])
-    share = 1 / np.bincount(rows.patient)[rows.patient]
-    place = np.full(len(query.branches.column), -1)
+    share, place = rows.share, np.full(len(query.branches.column), -1)
     place[query.nodes] = np.arange(len(query.nodes))
     width, channels = query.columns.shape[1], rows.classes + 1
     total = np.zeros(query.columns.size * query.bins * channels)

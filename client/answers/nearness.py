@@ -15,8 +15,11 @@ _REACH = 8  # rows on each side, in one feature's order, among which another pat
 def centres(query: Centres, rows: Rows) -> NDArray[Any]:
     x, raw = rows.features(query.view.steps), rows.features(())
     total = np.zeros((len(query.points), 1 + x.shape[1]))
-    for label in np.intersect1d(query.label, rows.y):
-        own, places = np.flatnonzero(rows.y == label), np.flatnonzero(query.label == label)
+    # Groups stay within the study's folds, so that leaving a fold out changes no other group.
+    fold = rows.dataset.fold(rows.patient, rows.dataset.settings.classical.folds or 1)
+    for label, part in np.unique(np.c_[rows.y, fold][np.isin(rows.y, query.label)], axis=0):
+        own = np.flatnonzero((rows.y == label) & (fold == part))
+        places = np.flatnonzero(query.label == label)
         for number, group in enumerate(_groups(raw[own], rows.patient[own])):
             members = x[own[group]]
             distance = ((query.points[places] - members.mean(axis=0)) ** 2).sum(axis=1)

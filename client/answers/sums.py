@@ -17,6 +17,7 @@ def room(query: Room, rows: Rows) -> NDArray[Any]:
 
 def moments(query: Moments, rows: Rows) -> NDArray[Any]:
     x, weights = rows.features(query.view.steps), rows.weights
+    weights = weights * rows.share if query.per_patient else weights
     groups = [rows.y == c for c in range(rows.classes)] if query.by_class else [slice(None)]
     if query.second == "products":
         _admit_products(x.shape[1], len(groups), rows)

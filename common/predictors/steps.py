@@ -183,6 +183,8 @@ class Bin(Frozen):
     @model_validator(mode="after")
     def _shapes(self) -> Self:
         require_real(self.edges, WIDTH, range(1, MAX_BINS))
+        if (self.edges[:, 1:] < self.edges[:, :-1]).any():
+            raise ValueError("the edges of the bins do not rise")
         return self
 
     def apply(self, x: NDArray[Any]) -> NDArray[Any]:

@@ -38,6 +38,7 @@ class Moments(Query[Sums]):
     kind: Literal["moments"] = "moments"
     second: Literal["none", "squares", "products"] = "squares"
     by_class: bool = True
+    per_patient: bool = False  # a patient's rows weigh one together
     # Under a bound the count competes with the sums for a patient's norm; this sets its part.
     count_weight: float = Field(1, gt=0, le=1e3)
 

@@ -93,9 +93,18 @@ class Survey:
         return order[: max(min(keep, self.varying.sum()), 1)]
 
 
+def study_folds(fed: Asker, view: View) -> list[View]:
+    """The folds that the study cross-validates over, if any, with their extracted features."""
+    whole, folds = View(split=view.split, classes=view.classes), fed.settings.classical.folds or 0
+    return [whole.fold(folds, number, inside=True) for number in range(folds)]
+
+
 def survey(fed: Asker, view: View) -> Survey:
     queries: list[Any] = [Count(view=view.bare), Room(view=TRAIN), Moments(view=view)]
-    counts, room, sums = fed.sum_all(queries)
+    queries += [Count(view=fold) for fold in study_folds(fed, view)]
+    counts, room, sums, *folds = fed.sum_all(queries)
+    # Products with and without a fold differ by the fold's own.
+    room = max(min([room, *(round(fold.patients) // 2 for fold in folds)]), 1)
     return Survey(round(counts.patients), counts.patients_by_class, room, sums)
 
 

@@ -1,14 +1,17 @@
 """The limits that a site itself keeps in answering the classical queries."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from mammofed.client.answers import ANSWERS
+from mammofed.client.privacy import bounded_sum
 from mammofed.common.errors import Refused
 from mammofed.common.predictors.ensemble import Ensemble
 from mammofed.common.predictors.linear import Constant, Linear
 from mammofed.common.predictors.prototypes import Prototypes
-from mammofed.common.predictors.steps import Bin, Elementwise, Scale, Select, transform
+from mammofed.common.predictors.steps import Bin, Complete, Elementwise, Scale, Select, transform
 from mammofed.common.predictors.trees import Branches, Trees
 from mammofed.common.queries.counts import Histogram, Leaves
 from mammofed.common.queries.gradient import Backprop, Gradient, Losses
@@ -22,8 +25,8 @@ STUMP = Branches.full(np.array([[0]]), np.array([[0]]))
 ZEROS = np.zeros((1, 1), int)
 
 
-def site(x, y, patient=None):
-    with table_sites(x, y, 0 * y, np.full(len(y), "train"), patient) as (study, gates):
+def site(x, y, patient=None, **options):
+    with table_sites(x, y, 0 * y, np.full(len(y), "train"), patient, **options) as (study, gates):
         return dataset_of(gates["site-0"], study)
 
 
@@ -64,6 +67,33 @@ def test_centres_on_the_patients_themselves_give_only_whole_groups():
         places.append(sums.first.argmax(axis=0))
     _, together = np.unique(places, axis=1, return_counts=True)
     assert len(together) > 4 and together.min() >= GROUP_PATIENTS
+
+
+def test_leaving_out_a_fold_moves_only_whole_groups():
+    x, y = np.eye(120), np.zeros(120, int)
+    dataset = site(x, y, classical={"folds": 3})
+    views = [TRAIN, *(TRAIN.fold(3, number, False) for number in range(3))]
+    places = [answer(dataset, Centres(view=view, points=x, label=y)).first for view in views]
+    _, together = np.unique(np.vstack(places), axis=1, return_counts=True)
+    assert len(together) > 6 and together.min() >= GROUP_PATIENTS
+
+
+def test_inner_folds_are_drawn_anew_in_each_outer_fold():
+    dataset = random_site(rows=400, width=1)
+    a, b = (set(dataset.rows(TRAIN.fold(5, n, False).fold(5, 0, True)).index) for n in (0, 1))
+    assert len(a & b) < len(a) / 3
+
+
+def test_under_privacy_a_step_that_fails_on_one_patient_fails_for_her_alone():
+    x = np.ones((20, 2))
+    x[7, 0] = np.nan
+    dataset = site(x, np.arange(20) % 2, privacy={"epsilon": 1})
+    singular = Complete(scale=Scale(mean=np.zeros(2), scale=np.ones(2)), precision=np.zeros((2, 2)))
+    query = Moments(view=TRAIN.then(singular), second="none", by_class=False)
+    total = bounded_sum(partial(ANSWERS["moments"], query), dataset.rows(query.view), clip=10)
+    assert total == pytest.approx([19, 19, 19], rel=1e-3)
+    with pytest.raises(Refused):
+        dataset.rows(View(split="train", classes=(1, 1, 1)))
 
 
 def test_a_patients_other_images_are_not_her_neighbours():
@@ -112,6 +142,7 @@ def histogram(**changes):
 
 MALFORMED = {
     "a scale of zero": lambda: Scale(mean=np.zeros(2), scale=np.zeros(2)),
+    "edges out of order": lambda: Bin(edges=np.array([[1.0, 0.0]])),
     "a negative column": lambda: Select(columns=np.array([-1])),
     "a fractional column": lambda: Select(columns=np.array([0.5])),
     "a bias of another length": lambda: Linear(weight=np.ones((3, 2)), bias=np.ones(3)),

@@ -18,9 +18,11 @@ from mammofed.server.methods.survey import Survey, held_out, log_prior, products
 
 RANDOM_FEATURES = 512
 _CURVATURE: dict[Loss, float] = {"logistic": 0.25, "hinge": 2}  # of one row's loss, at most
-_PENALTIES, _ROUNDS_EACH = 9, 6
-# With the penalty to be chosen, and with it given, which may make the problem far harder.
-_ROUNDS, _ROUNDS_GIVEN = 80, 300
+_PENALTIES = 9
+# Rounds in all, and for each penalty tried. Few features need fewer, which leaves the rounds that
+# selecting them took.
+_ROUNDS, _ROUNDS_FEW, _FEW = (80, 6), (58, 4), 32
+_ROUNDS_GIVEN = 300  # a penalty that the user gives may make the problem far harder
 
 
 def logistic(fed: Asker, view: View) -> Linear:
@@ -58,8 +60,9 @@ def fit_linear(fed: Asker, view: View, loss: Loss) -> Linear:
     if l2 := fed.settings.classical.l2:
         converged = descent.run(l2, _ROUNDS_GIVEN)
     else:
-        l2, tried = _choose_penalty(fed, view, descent, loss, found.spread)
-        converged = descent.run(l2, _ROUNDS - descent.rounds - tried)
+        rounds, each = _ROUNDS_FEW if found.width <= _FEW else _ROUNDS
+        l2, tried = _choose_penalty(fed, view, descent, loss, found.spread, each)
+        converged = descent.run(l2, rounds - descent.rounds - tried)
     fed.trace.notes.append(f"The penalty on the weights (l2) was {l2:.4g}.")
     if not converged:
         fed.trace.notes.append(
@@ -82,12 +85,12 @@ def starting_point(found: Survey, width: int, loss: Loss) -> tuple[NDArray[Any],
 
 
 def _choose_penalty(
-    fed: Asker, view: View, descent: Descent, loss: Loss, spread: float
+    fed: Asker, view: View, descent: Descent, loss: Loss, spread: float, rounds: int
 ) -> tuple[float, int]:
     """From strong penalties to weak, until validation worsens. Also says how many were tried."""
     losses: dict[float, float] = {}
     for l2 in (32 * _CURVATURE[loss] * spread / 3.0 ** np.arange(_PENALTIES)).tolist():
-        descent.run(l2, _ROUNDS_EACH, tolerance=1e-5)
+        descent.run(l2, rounds, tolerance=1e-5)
         query = Losses(view=held_out(view), parameters=descent.point[None], loss=loss)
         least, losses[l2] = min(losses.values(), default=np.inf), fed.sum(query).item()
         if losses[l2] >= least:

@@ -148,10 +148,17 @@ def test_features_that_say_nothing_give_one_score(case):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_dozen_training_patients_are_enough(name):
-    x, y, site, split = skewed_table(rows=36, width=40)
+    x, y, _, split = skewed_table(rows=36, width=40)
     split[:] = np.resize(["train", "validation", "test"], len(y))
     found = on_table(run_study, x, y, np.arange(len(y)) // 12, split, model=name)
     assert np.isfinite(chances(found.model.predictor, x)).all()
+
+
+@pytest.mark.parametrize("name", ["deep-logistic", "sigmoid-svm", "best-of", "sadad"])
+def test_separable_classes_which_draw_out_the_descent_take_no_more_rounds(name):
+    x, y, site, split = skewed_table(width=60, classes=4)
+    x += np.eye(4, 60)[y] * x.std(axis=0) * 20
+    assert on_table(run_study, x, y, site, split, model=name).rounds <= 100
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -102,6 +102,21 @@ def test_the_one_patient_of_a_class_enters_no_sum(model):
     assert "never predicts density 4" in a.trace.notes[0]
 
 
+def test_a_feature_that_one_patient_has_enters_no_sum():
+    x, y, site, split = (np.repeat(own, 4, axis=0) for own in skewed_table(rows=150))
+    patient, digests = np.arange(600) // 4, set()
+    for value in 3.0, 700.0:
+        x[:, 0] = np.where(patient == patient[split == "train"][0], value, np.nan)
+        found = on_table(run_study, x, y, site, split, patient)
+        digests.add(wire.digest(found.model))
+    assert len(digests) == 1 and "1 features were left out" in found.trace.notes[0]
+
+
+def test_with_folds_no_product_is_wider_than_half_a_folds_patients():
+    found = on_table(run_study, *skewed_table(rows=300, width=60), classical={"folds": 5})
+    assert len(found.model.predictor.weight) <= found.counts["train"].patients / 5 / 2
+
+
 def test_wide_features_are_narrowed_to_what_the_smallest_site_allows():
     x, y, site, split = skewed_table(rows=400, width=100)
     site = np.where(np.arange(400) < 12, 0, 1 + site % 2)
