@@ -106,9 +106,6 @@ class SiteStudies:
     def approved(self, study_id: str) -> "Dataset | None":
         return self._dataset(study_id) if (self._folder / study_id / "approved").exists() else None
 
-    def finished(self, study_id: str) -> bool:
-        return self.result(study_id).exists()
-
     def finish(self, study_id: str, files: dict[str, bytes]) -> None:
         from mammofed.client.site.result import write_result
 

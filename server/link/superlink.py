@@ -4,6 +4,7 @@ A message carries its content inline. Flower's object store would take six more 
 and hash the content at every stop.
 """
 
+import gc
 import logging
 import secrets
 import threading
@@ -27,6 +28,8 @@ from mammofed.server.app import server_app
 from mammofed.server.coordinator.registry import Registry, Site
 from mammofed.server.federation import Transport
 
+_SWEEP_BYTES = 32 << 20
+
 
 class SuperLink(Grid):
     def __init__(self, registry: Registry) -> None:
@@ -38,7 +41,7 @@ class SuperLink(Grid):
         assert isinstance(state, InMemoryLinkState)
         self._state, self._registry = state, registry
         self._heard: dict[int, str] = {}
-        self._replied = threading.Condition()
+        self._replied, self._unswept = threading.Condition(), 0
         self.on_request: Callable[[int], None] = lambda node: None
         run_id = state.create_run(
             None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
@@ -140,11 +143,23 @@ class SuperLink(Grid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterable[Message]:
         """Waits for as long as a node keeps up its heartbeat, whatever the `timeout`."""
+        messages = list(messages)
         pending, replies = set(self.push_messages(messages)), list[Message]()
         with self._replied:
             while True:
                 replies += self.pull_messages(pending)
-                pending -= {reply.metadata.reply_to_message_id for reply in replies}
-                if not pending:
-                    return replies
+                if not (pending := pending - {r.metadata.reply_to_message_id for r in replies}):
+                    break
                 self._replied.wait(0.5)
+        self._sweep([*messages, *replies])
+        return replies
+
+    def _sweep(self, messages: list[Message]) -> None:
+        """Starlette leaves bodies in reference cycles, and Python collects by count, not size."""
+        records = (
+            r for m in messages if m.has_content() for r in m.content.config_records.values()
+        )
+        self._unswept += sum(len(v) for r in records for v in r.values() if isinstance(v, bytes))
+        if self._unswept > _SWEEP_BYTES:
+            self._unswept = 0
+            gc.collect()

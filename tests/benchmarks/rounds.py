@@ -22,6 +22,7 @@ import numpy as np
 from mammofed.common.predictors.network import Network
 from mammofed.common.queries.training import Train
 from mammofed.common.queries.view import TRAIN
+from mammofed.common.service import reuse_memory
 from mammofed.server.coordinator.serving import bind
 from mammofed.server.federation import Federation
 from mammofed.server.journal import Journal
@@ -168,6 +169,7 @@ def footprint(net):
 
 
 def main():
+    reuse_memory()
     with tempfile.TemporaryDirectory() as root, Deployment(Path(root)) as net:
         net.enrol()
         net.kill(COORDINATOR)  # this process takes its place, to run rounds of its own choosing
