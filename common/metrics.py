@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FIGURES = ("auc", "ap", "sensitivity", "specificity", "f1", "accuracy", "kappa")
+FIGURES = ("auc", "ap", "ap_11", "sensitivity", "specificity", "f1", "accuracy", "kappa")
 # Bins are even in asinh(log odds): fine near zero, and reaching log odds of 45.
 BINS, _REACH = 2048, 4.5
 _Z95 = 1.959964
@@ -128,6 +128,9 @@ def figures(bins: NDArray[Any], confusion: NDArray[Any], cut: float | None) -> d
     negatives, positives = above(kept).swapaxes(0, 1)
     precision = positives / np.maximum(positives + negatives, 1e-12)
     ap = np.mean((precision * kept[:, 1]).sum(axis=1) / positives[:, 0])
+    # The mean, over recalls of 0, 0.1 ... 1, of the best precision at that recall or above.
+    reached = (positives / positives[:, :1])[:, None] >= np.linspace(0, 1, 11)[:, None] - 1e-9
+    ap_11 = np.mean((precision[:, None] * reached).max(axis=2))
     if cut is not None:
         called = edges(2 * bins.shape[2])[1::2] > cut
         confusion = np.stack([bins[0][:, ~called].sum(axis=1), bins[0][:, called].sum(axis=1)], 1)
@@ -136,6 +139,7 @@ def figures(bins: NDArray[Any], confusion: NDArray[Any], cut: float | None) -> d
     result = {
         "auc": auc(bins),
         "ap": ap,
+        "ap_11": ap_11,
         "sensitivity": np.mean(right[scored] / true[scored]),
         "specificity": np.mean(1 - (said - right)[scored] / (total - true)[scored]),
         "f1": np.mean(2 * right[scored] / (true + said)[scored]),

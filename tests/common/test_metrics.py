@@ -63,3 +63,16 @@ def test_the_interval_covers_the_true_auc_when_a_patients_images_are_alike():
 def test_a_perfect_ranking_of_few_patients_keeps_a_wide_interval():
     low, high = metrics.interval(1.0, 0.0, 5)
     assert low < 0.7 and high == 1
+
+
+def test_linear_kappa_matches_scikit_learn():
+    random = np.random.default_rng(0)
+    y = random.integers(4, size=200)
+    said = (y + random.integers(-2, 2, 200)).clip(0, 3)
+    expected = reference.cohen_kappa_score(y, said, weights="linear")
+    assert metrics.linear_kappa(reference.confusion_matrix(y, said)) == pytest.approx(expected)
+
+
+def test_the_eleven_point_average_precision_of_a_worked_case():
+    tally = metrics.tally(np.array([[0, 3.0], [0, 2], [0, 1]]), np.array([1, 0, 1]))
+    assert metrics.figures(*tally, 0)["ap_11"] == pytest.approx((6 + 5 * 2 / 3) / 11)

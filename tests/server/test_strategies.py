@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from mammofed.common import metrics
 from mammofed.common.errors import UserError
@@ -72,14 +71,6 @@ def test_calibration_matches_logistic_regression():
 def test_validation_patients_of_one_class_leave_the_scores_as_they_are():
     bins, _ = metrics.tally(np.array([[0, 3.0], [0, 1]]), np.zeros(2, int))
     assert platt(bins) == pytest.approx((1, 0), abs=1e-4)
-
-
-def test_linear_kappa_matches_scikit_learn():
-    random = np.random.default_rng(0)
-    y = random.integers(4, size=200)
-    said = (y + random.integers(-2, 2, 200)).clip(0, 3)
-    expected = cohen_kappa_score(y, said, weights="linear")
-    assert metrics.linear_kappa(confusion_matrix(y, said)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
