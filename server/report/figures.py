@@ -104,14 +104,13 @@ def privacy_curve(epsilons: Sequence[float | None], lines: Mapping[str, NDArray[
 
     def draw(axes: Axes) -> None:
         axes.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
-        handles = []
-        for line in lines.values():
+        for name, line in lines.items():
             mean, low, high = line.T
             spread = np.abs([mean - low, high - mean])
-            handles.append(axes.errorbar(places, mean, spread, marker="o", capsize=3))
+            axes.errorbar(places, mean, spread, marker="o", capsize=3, label=name)
         axes.set(xscale="log", xlabel="Epsilon (left is more private)", ylabel="Test AUC")
         axes.set_xticks(places, ["no DP" if e is None else f"{e:g}" for e in epsilons])
         axes.minorticks_off()
-        axes.figure.legend(handles, list(lines), loc="outside lower center", ncols=2)
+        axes.figure.legend(loc="outside lower center", ncols=2)
 
     return svg(draw, width=5, height=3.5 + 0.11 * len(lines))

@@ -60,11 +60,12 @@ def joining(sites: Mapping[str, Mapping[str, Any]]) -> str:
         if tally[verdict]
     )
     text = f"On their own patients, joining {', '.join(first)}{' and ' * bool(first)}{last}."
-    intervals = [row.get("all_patients", {}).get("difference_ci") for row in sites.values()]
-    if beaten := sum(interval[0] > 0 for interval in intervals if interval):
+    paired = [row.get("all_patients", {}) for row in sites.values()]
+    if intervals := [pair["difference_ci"] for pair in paired if "difference" in pair]:
+        better, worse = sum(low > 0 for low, _ in intervals), sum(high < 0 for _, high in intervals)
         text += (
-            f" On all sites' patients, the joint model clearly beats {beaten} of the"
-            f" {sum(map(bool, intervals))} models trained alone."
+            f" On all sites' patients, the joint model is clearly better than {better or 'none'} of"
+            f" the {len(intervals)} trained alone, and clearly worse than {worse or 'none'}."
         )
     return text
 

@@ -62,8 +62,7 @@ def simulate(
     arguments override both. A mistake raises `UserError`.
     """
     own = None if model is None or isinstance(model, str) else model
-    flags = {
-        "model": own.name if own else model,
+    flags: dict[str, Any] = {
         "task": task,
         "seed": seed,
         "privacy": {"epsilon": epsilon},
@@ -75,16 +74,18 @@ def simulate(
             "engine": engine,
         },
     }
-    with installed(own) if own else nullcontext():
-        resolved = load_settings(Path(study) if study else None, **merge(settings or {}, flags))
+    with installed(own) if own else nullcontext({"model": model}) as chosen:
+        resolved = load_settings(
+            Path(study) if study else None, **merge(settings or {}, flags | chosen)
+        )
         if own and resolved.simulation.engine != "local":
             raise UserError(f"{own.name} exists only in this process: use the local engine.")
         if out is not None:
             require_free(Path(out))
-        return finished(simulator.simulate(_paths(data), resolved, _paths(external)), out)
+        return _finished(simulator.simulate(_paths(data), resolved, _paths(external)), out)
 
 
-def finished(result: Result, out: Location | None) -> Run:
+def _finished(result: Result, out: Location | None) -> Run:
     from mammofed.server.report.page import render
 
     report = render(result)

@@ -88,6 +88,7 @@ def _joining(federated: Scores, own: Scores | str, bench: Bench, site: str) -> d
     return {
         "verdict": verdict(at_home),
         "alone": own.at(rows).figures(),
+        "joined": federated.at(rows).figures(),
         "own_patients": at_home,
         "all_patients": federated.less(own),
     }

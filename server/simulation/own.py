@@ -11,24 +11,30 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
-from mammofed.common.backbones import backbone_path, keep_backbone
-from mammofed.common.catalog import METHODS, QUERIES, Fidelity, Method
+from mammofed.common.catalog import (
+    CLASSIFIERS,
+    DEFAULT_METHOD,
+    METHODS,
+    QUERIES,
+    Fidelity,
+    Method,
+    Part,
+)
 from mammofed.common.errors import UserError, unknown
 from mammofed.common.predictors import Predictor
 from mammofed.common.queries.view import View
-from mammofed.common.storage import cache_folder
-from mammofed.server.federation import Federation
+from mammofed.server.methods.asking import Asker
 
 _MODULE = "mammofed.server.methods.own"  # where the pipeline looks for "own:fit"
 
 
 @dataclass(frozen=True)
 class OwnClassifier:
-    """`fit(federation, view)` asks the sites for sums, and returns a predictor such as `Linear`."""
+    """`fit(fed, view)` asks the sites for sums, and returns a predictor such as `Linear`."""
 
     name: str
-    fit: Callable[[Federation, View], Predictor]
-    asks: tuple[str, ...] = ("moments",)  # the kinds of query that the sites are to allow
+    fit: Callable[[Asker, View], Predictor]
+    asks: tuple[str, ...] = ()  # the kinds of query that it needs besides moments
     features: tuple[str, ...] = ("glcm",)  # unless the study sets features.extract
     fidelity: Fidelity = "approximate"
 
@@ -42,17 +48,25 @@ class OwnNetwork:
 
 
 @contextmanager
-def installed(own: OwnClassifier | OwnNetwork) -> Iterator[None]:
-    if own.name in METHODS or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", own.name):
+def installed(own: OwnClassifier | OwnNetwork) -> Iterator[dict[str, Any]]:
+    """Yields the settings that choose `own`."""
+    if own.name in {*METHODS, *CLASSIFIERS} or not re.fullmatch(
+        r"[a-z0-9][a-z0-9_-]{0,59}", own.name
+    ):
         raise UserError(
             f"{own.name!r} cannot name your model: use lower-case letters, digits and hyphens,"
             " and no name from `mammofed models`."
         )
     with ExitStack() as stack:
-        entry = _network(own, stack) if isinstance(own, OwnNetwork) else _classifier(own, stack)
-        METHODS[own.name] = entry
+        if isinstance(own, OwnNetwork):
+            METHODS[own.name], settings = _network(own, stack)
+        else:
+            METHODS[own.name], settings = (
+                _classifier(own, stack),
+                {"classical": {"classifier": own.name}},
+            )
         stack.callback(METHODS.pop, own.name)
-        yield
+        yield {"model": own.name, **settings}
 
 
 def _classifier(own: OwnClassifier, stack: ExitStack) -> Method:
@@ -61,22 +75,17 @@ def _classifier(own: OwnClassifier, stack: ExitStack) -> Method:
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     vars(module)["fit"] = own.fit
     stack.callback(sys.modules.pop, _MODULE)
-    defaults = {"features": {"extract": list(own.features)}}
     summary = "The researcher's own method"
-    return Method(summary, "classical", own.fidelity, "own:fit", tuple(own.asks), None, defaults)
+    CLASSIFIERS[own.name] = Part(own.fidelity, "own:fit", tuple(own.asks), summary)
+    stack.callback(CLASSIFIERS.pop, own.name)
+    defaults = {"features": {"extract": list(own.features)}}
+    bare = replace(METHODS[DEFAULT_METHOD], summary=summary, defaults=defaults, classifier=own.name)
+    return bare.using(own.name, [])
 
 
-def _network(own: OwnNetwork, stack: ExitStack) -> Method:
-    from mammofed.common.nets.own import registered
+def _network(own: OwnNetwork, stack: ExitStack) -> tuple[Method, dict[str, Any]]:
+    from mammofed.common.nets.architectures import registered
 
-    architecture, store = f"own_{own.name}", cache_folder()
-    stack.enter_context(registered(architecture, own.build))
-    # It brings its own starting weights, so an empty file stands for the pretrained ones.
-    weights = backbone_path(store, keep_backbone(store, b""))
-    template = METHODS["resnet18"]
-    backbone = {"name": architecture, "weights": str(weights)}
-    return replace(
-        template,
-        summary="The researcher's own network, trained with federated averaging",
-        defaults={**template.defaults, "backbone": backbone},
-    )
+    architecture = stack.enter_context(registered(own.name, own.build))
+    summary = "The researcher's own network, trained with federated averaging"
+    return replace(METHODS["resnet18"], summary=summary), {"backbone": {"name": architecture}}

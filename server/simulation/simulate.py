@@ -83,6 +83,11 @@ def _analysed(result: Result, cohorts: Cohorts, sites: Sites, cache: Cache) -> R
         "subgroups": analyses.subgroups(bench, scores),
         "site_shortcut": (shortcut := analyses.site_shortcut(bench, scores, cohorts.sites)),
     }
+    if settings.method.family == "network" and settings.training.local:
+        cautions.append(
+            "The main figures and those by site come from each site's own copy of the network. All"
+            " comparisons, subgroups and external figures come from the shared one."
+        )
     if shortcut["warning"]:
         cautions.append(_shortcut_warning(shortcut["auc"], shortcut["model_auc_within_sites"]))
     if cohorts.external:

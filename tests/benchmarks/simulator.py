@@ -109,9 +109,7 @@ def measure(name):
 def main():
     if not can_isolate():
         sys.exit("This benchmark starts Ray, so it needs a network namespace (`unshare --net`).")
-    print(
-        f"| Engine, {SITES} sites | Imports | Start-up | A round | Start-up, less by | Round, less by |"
-    )
+    print(f"| Engine, {SITES} sites | Imports | Start-up | A round | Start-up gain | Round gain |")
     print("|---|---|---|---|---|---|")
     peer = None
     for name in ENGINES:

@@ -33,6 +33,7 @@ class Row:
     specificity: float | None = None
     f1: float | None = None
     accuracy: float | None = None
+    kappa: float | None = None
     run: str | None = None  # its folder under runs/
     note: str | None = None
     format: int = 1
@@ -41,7 +42,8 @@ class Row:
 def bare_row(run: Planned, status: str, note: str | None = None) -> Row:
     settings, simulation = run.settings, run.settings.simulation
     grid = settings.privacy.epsilon, simulation.sites, simulation.partition, settings.seed
-    return Row(run.name, settings.task, settings.model, *grid, status, note=note)
+    model = settings.backbone.name if settings.model == "network" else settings.model
+    return Row(run.name, settings.task, model, *grid, status, note=note)
 
 
 def rows_of(run: Planned, folder: str, found: dict[str, Any]) -> list[Row]:

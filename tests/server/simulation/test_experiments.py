@@ -69,6 +69,7 @@ def test_the_comparisons_expose_a_faulty_site(full):
     assert all(cell["auc"] > 0.8 for cell in found["matrix"]["sites"][NAMES[0]].values())
     assert found["leave_one_out"]["=1+1"]["auc"] > 0.9
     assert found["federated_less_pooled"]["difference"] == pytest.approx(0, abs=1e-3)
+    assert "clearly worse than 1" in full[0].report
     assert found["subgroups"]["density"].keys() == {"1", "2"}
     assert not found["site_shortcut"]["warning"]
 
@@ -123,17 +124,18 @@ def test_simulated_scanners_are_subgroups(named):
     assert by_scanner == pytest.approx(sorted(r["auc"] for r in found["sites"].values()), abs=1e-6)
 
 
-def nearest_mean(federation, view):
-    sums = federation.sum(Moments(view=view, second="squares"))
-    weight = (sums.mean[1] - sums.mean[0]) / (sums.scatter.sum(axis=0) / sums.count.sum())
-    return Linear(
-        weight=weight[:, None] / 14, bias=np.array([-weight @ sums.mean.mean(axis=0) / 14])
-    )
+def nearest_mean(fed, view):
+    sums = fed.sum(Moments(view=view, second="none"))
+    weight = (sums.mean[1] - sums.mean[0]) / sums.mean.shape[1]
+    bias = -weight @ sums.mean.mean(axis=0)
+    return Linear(steps=view.steps, weight=weight[:, None], bias=np.array([bias]))
 
 
 def test_a_researchers_classifier_lasts_for_one_simulation(named):
     own = api.OwnClassifier("nearest-mean", nearest_mean)
     assert api.simulate(named, model=own, settings=SMALL).metrics["federated"]["auc"] > 0.9
+    with pytest.raises(UserError, match="differential privacy"):
+        api.simulate(named, model=own, epsilon=3)
     with pytest.raises(UserError, match="Unknown model"):
         load_settings(model="nearest-mean")
     with pytest.raises(UserError, match="cannot name your model"):
