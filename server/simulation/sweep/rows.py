@@ -29,6 +29,7 @@ class Row:
     auc_low: float | None = None
     auc_high: float | None = None
     ap: float | None = None
+    ap_11: float | None = None
     sensitivity: float | None = None
     specificity: float | None = None
     f1: float | None = None
