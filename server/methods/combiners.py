@@ -38,7 +38,7 @@ def best_of(fed: Asker, view: View) -> Predictor:
     """The member, or their majority vote, with the highest validation AUC."""
     names, members, traces = _panel(fed, view, "best-of")
     models: list[Predictor] = [_equal_vote(members), *members]
-    names, traces = ["majority vote", *names], [Trace(), *traces]
+    names, traces = ["majority vote", *names], (Trace(), *traces)
     best = int(np.argmax([_auc(tally) for tally in _judged(fed, names, models)]))
     fed.trace.notes += [f"The validation patients chose {names[best]}.", *traces[best].notes]
     fed.trace.tables += traces[best].tables

@@ -74,7 +74,9 @@ def peers(outcome, width, patients):
         return make_pipeline(SelectKBest(k=kept), *steps)
 
     def lda(priors=None):
-        return narrowed(LinearDiscriminantAnalysis("lsqr", settings.shrinkage, priors))
+        # Unshrunk, lsqr would fit the rounding that is all that sets collinear features apart.
+        solver = "lsqr" if settings.shrinkage else "svd"
+        return narrowed(LinearDiscriminantAnalysis(solver, settings.shrinkage or None, priors))
 
     logistic = LogisticRegression(C=1 / l2, tol=1e-7, max_iter=2000)
     svm = LinearSVC(C=1 / l2, dual=False, intercept_scaling=100, tol=1e-6)

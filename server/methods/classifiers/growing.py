@@ -98,7 +98,7 @@ def grow(fed: Asker, table: Binned, plan: Plan) -> Grown:
             children = range(len(nodes), len(nodes) + len(starts))
             nodes[n] = replace(nodes[n], column=own[place], cut=cut, children=children, gain=gain)
             parts = (np.add.reduceat(counts[place], starts) for counts in (weight, patients))
-            nodes += [leaf(*part, nodes[n]) for part in zip(*parts, strict=True)]
+            nodes += [leaf(rows, size, nodes[n]) for rows, size in zip(*parts, strict=True)]
             next_frontier += [c for c in children if _divisible(nodes[c], least)]
         if not (frontier := next_frontier):
             break
@@ -106,7 +106,7 @@ def grow(fed: Asker, table: Binned, plan: Plan) -> Grown:
 
 
 def _divisible(node: Node, least: float) -> bool:
-    return node.patients >= 2 * least and np.count_nonzero(node.weight) > 1
+    return node.patients >= 2 * least and int(np.count_nonzero(node.weight)) > 1
 
 
 def _histograms(
