@@ -10,7 +10,7 @@ from typing import Any
 import safetensors.torch
 import timm
 import torch
-from timm.layers import ClassifierHead
+from timm.layers.classifier import ClassifierHead
 
 from mammofed.common.errors import UserError
 from mammofed.common.nets.device import place
@@ -47,11 +47,8 @@ def hub_name(name: str) -> str | None:
         found = timm.models.get_pretrained_cfg(name)
     except RuntimeError:  # an unknown tag
         return None
-    return (
-        found.architecture + f".{found.tag}" * bool(found.tag)
-        if found and found.hf_hub_id
-        else None
-    )
+    repository = (found and found.hf_hub_id) or ""
+    return repository.removeprefix("timm/") if repository.startswith("timm/") else None
 
 
 def pretrained(architecture: str, weights: Path, **options: Any) -> torch.nn.Module:
@@ -163,7 +160,7 @@ def _last_layer(module: torch.nn.Module) -> torch.nn.Module:
 
 def _fitted(module: Any, classes: int) -> torch.nn.Module:
     """Make a timm model take images of any size."""
-    if isinstance(module, timm.models.VGG):
+    if type(module).__name__ == "VGG":
         # Its fully connected layers expect 224 pixels, and are nine tenths of every message.
         module.pre_logits = torch.nn.Identity()
         module.head = ClassifierHead(module.num_features, classes)
