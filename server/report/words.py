@@ -63,9 +63,11 @@ def joining(sites: Mapping[str, Mapping[str, Any]]) -> str:
     paired = [row.get("all_patients", {}) for row in sites.values()]
     if intervals := [pair["difference_ci"] for pair in paired if "difference" in pair]:
         better, worse = sum(low > 0 for low, _ in intervals), sum(high < 0 for _, high in intervals)
+        counts = {"clearly better than": better, "clearly worse than": worse}
+        clear = " and ".join(f"{phrase} {count}" for phrase, count in counts.items() if count)
         text += (
-            f" On all sites' patients, the joint model is clearly better than {better or 'none'} of"
-            f" the {len(intervals)} trained alone, and clearly worse than {worse or 'none'}."
+            f" On all sites' patients, the joint model is {clear or 'not clearly apart from any'}"
+            f" of the {len(intervals)} trained alone."
         )
     return text
 

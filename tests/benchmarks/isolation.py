@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 # Unsharing the process ids too ends whatever Ray leaves behind, together with the command.
@@ -32,4 +33,7 @@ def run_isolated(command, scratch, env=None, **options):
         "FLWR_TELEMETRY_ENABLED": "0",
         "FLWR_DISABLE_UPDATE_CHECK": "1",
     }
-    return subprocess.run([*_LOOPBACK_ONLY, *map(str, command)], env=environment, **options)
+    # Ray notes a started cluster in this folder, and later runs would wait for it. Its sockets
+    # need a shorter path than `scratch` may have.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as environment["RAY_TMPDIR"]:
+        return subprocess.run([*_LOOPBACK_ONLY, *map(str, command)], env=environment, **options)

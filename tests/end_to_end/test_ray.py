@@ -1,4 +1,5 @@
 import runpy
+import socket
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -66,3 +67,13 @@ def test_without_ray_the_extra_is_named(regions, monkeypatch):
     monkeypatch.setattr(ray_start, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"mammofed\[ray\]"):
         api.simulate(regions, model="lda", engine="ray")
+
+
+def test_a_dead_address_is_named_before_ray_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr(ray_start, "find_spec", lambda name: True)
+    monkeypatch.setattr(ray_start, "_initialise", lambda address: pytest.fail("Ray was started"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(UserError, match="check RAY_ADDRESS"):
+            ray_start.start_ray(tmp_path)

@@ -2,6 +2,7 @@
 
 import os
 import site
+import socket
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
@@ -35,16 +36,22 @@ def start_ray(cache: Path) -> None:
         raise UserError('The ray engine needs Ray: pip install "mammofed[ray]".')
     address = os.environ.get("RAY_ADDRESS") or "local"
     environment = quiet_environment(cache) if address == "local" else {}
-    with patch.dict(os.environ, environment, RAY_USAGE_STATS_ENABLED="0"):
-        import ray
+    try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if host:  # Ray itself would try a dead address for over ten minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        with patch.dict(os.environ, environment, RAY_USAGE_STATS_ENABLED="0"):
+            _initialise(address)
+    except (OSError, OverflowError, ValueError) as error:
+        raise UserError(
+            f"Ray could not be reached at {address!r} ({type(error).__name__}): check"
+            " RAY_ADDRESS, or unset it to run on this machine."
+        ) from error
 
-        if ray.is_initialized():
-            return
+
+def _initialise(address: str) -> None:
+    import ray
+
+    if not ray.is_initialized():
         say("Starting Ray." if address == "local" else f"Joining the Ray cluster at {address}.")
-        try:
-            ray.init(address, include_dashboard=False, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, ValueError) as error:
-            raise UserError(
-                f"Ray could not be reached at {address!r} ({type(error).__name__}): check"
-                " RAY_ADDRESS, or unset it to run on this machine."
-            ) from error
+        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level="ERROR")
