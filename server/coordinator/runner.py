@@ -46,7 +46,7 @@ class Runner(threading.Thread):
         self._fed: Federation | None = None
         self._approved: set[str] = set()
         self._paused_at: int | None = None  # the request that the study waited at last
-        self._said = ""
+        self._asked, self._said = False, ""
         self._problem: str | None = None
 
     def run(self) -> None:
@@ -78,7 +78,7 @@ class Runner(threading.Thread):
         return Progress(
             state="waiting" if not fed.rounds else "paused" if paused else "running",
             approved=tuple(sorted(self._approved)),
-            waiting_for=_reasons(holdouts),
+            waiting_for=_reasons(holdouts) if self._asked else {},
             requests=fed.rounds,
             round=loop[0] if loop else None,
             rounds=loop[1] if loop else None,
@@ -92,7 +92,9 @@ class Runner(threading.Thread):
             if reason := proposal.stopped:
                 raise UserError(reason)
             with _yielding():
-                return link(request, sites)
+                replies = link(request, sites)
+            self._asked = True
+            return replies
 
         self._problem = None
         if not proposal.result.exists():
