@@ -50,7 +50,8 @@ from mammofed.server.simulation.partitions import partition
 
 DATA = {
     "cbis-mass-crops": {"simulation": {"sites": 4}},
-    "mini-mias": {"simulation": {"sites": 3}, "images": {"unit": "lesion"}},
+    # The default test share would hold only a few malignant regions.
+    "mini-mias": {"simulation": {"sites": 3}, "images": {"unit": "lesion"}, "split": {"test": 0.4}},
 }
 
 
@@ -176,7 +177,9 @@ def main():
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
         sizes = [f"{own.patients:.0f} {split}" for split, own in outcome.counts.items()]
-        print(f"\nPatients: {', '.join(sizes)}.")
+        others, malignant = outcome.counts["test"].rows_by_class
+        tested = f"{malignant:.0f} of the {others + malignant:.0f} test regions are malignant"
+        print(f"\nPatients: {', '.join(sizes)}. {tested}.")
 
 
 if __name__ == "__main__":

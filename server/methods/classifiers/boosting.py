@@ -32,8 +32,8 @@ def c5(fed: Asker, view: View) -> Trees:
     return _boost(fed, table, plan, settings.trees or 10, prune=True)
 
 
-def _winnowed(fed: Asker, table: Binned) -> NDArray[Any] | None:
-    """The columns whose best split in one half of the patients also helps in the other half."""
+def _winnowed(fed: Asker, table: Binned) -> NDArray[Any]:
+    """The columns whose best split in one half of the patients helps most in the other half."""
     found = table.survey
     views = [table.view.fold(2, n, inside=True) for n in range(2)]
     jobs = [partial(marginals, view=view, width=found.width, bins=table.bins) for view in views]
@@ -43,10 +43,8 @@ def _winnowed(fed: Asker, table: Binned) -> NDArray[Any] | None:
         best = np.arange(found.width), entropy(own).sum(axis=2).round(6).argmin(axis=1)
         chances = (own[best] + found.prior) / (own[best].sum(axis=2, keepdims=True) + 1)
         helps += (other[best] * (log_prior(chances) - log_prior(found.prior))).sum(axis=(1, 2))
-    kept = np.flatnonzero((helps > 0) & found.varying)
-    if not len(kept):
-        fed.trace.notes.append("No feature helped alone, so winnowing kept them all.")
-        return None
+    # Weak features seldom help alone and often do together, so half of them always stay.
+    kept = np.sort(found.best(helps, max((helps > 0).sum(), (found.width + 1) // 2)))
     fed.trace.notes.append(f"Winnowing kept {len(kept)} of {found.width} features.")
     return kept
 

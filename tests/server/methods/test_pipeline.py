@@ -148,6 +148,15 @@ def test_rules_are_in_the_features_own_names_and_units():
     assert malignant > 0.95
 
 
+def test_winnowing_drops_noise_and_keeps_what_helps():
+    _, y, site, split = skewed_table(rows=600)
+    x = np.random.default_rng(0).normal(size=(600, 14)) + np.outer(y, np.arange(14) >= 12)
+    found = on_table(run_study, x, y, site, split, model="c5")
+    branches = found.model.predictor.branches
+    used = set(branches.column[branches.ways > 1])
+    assert {12, 13} <= used and len(used) <= 7
+
+
 def test_the_rules_of_combination_on_a_worked_case():
     members = [Linear(weight=np.eye(3)[:, [n]], bias=np.zeros(1)) for n in range(3)]
     chances = np.array([[0.99, 0.4, 0.4], [0.6, 0.05, 0.7], [0.6, 0.6, 0.2]])
