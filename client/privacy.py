@@ -40,7 +40,7 @@ def bounded_sum(answer: Callable[[Rows], NDArray[Any]], rows: Rows, clip: float)
         except Exception as error:
             log.warning("A patient was left out of a private answer: %r", error)
             continue
-        norm = np.linalg.norm(own)
+        norm = float(np.linalg.norm(own))
         if np.isfinite(norm):
             total += own * (_MARGIN * clip / max(norm, clip))
     return total

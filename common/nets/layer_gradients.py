@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 _KNOWN = (nn.Conv2d, nn.Linear, nn.BatchNorm2d)
 _AS_LINEAR: dict[str, Any] = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
@@ -96,7 +97,7 @@ def _of_layer(
     shape = (*layer.weight.shape, 1, 1)[:4]
 
     def summed(x: Tensor, g: Tensor) -> Tensor:
-        return torch.nn.grad.conv2d_weight(x, shape, g, **options).reshape(layer.weight.shape)
+        return conv2d_weight(x, shape, g, **options).reshape(layer.weight.shape)
 
     def weighted_sum(weights: Tensor) -> Tensor:
         # In float32: rounding a sum over patients to bfloat16 would let each move it further.

@@ -15,7 +15,7 @@ def demo(data: Path) -> Result:
     folders = [write_hospital(hospital, data) for hospital in HOSPITALS]
     settings = load_settings(
         images={"whole_size": [352, 192]},
-        split={"test": 0.35, "validation": 0.2},
+        split={"test": 0.5, "validation": 0.2},
         simulation={"compare": True},
     )
     return replace(simulate(folders, settings), synthetic=True)
