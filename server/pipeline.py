@@ -46,7 +46,7 @@ def run_study(fed: Federation) -> Outcome:
     started, settings = time.monotonic(), fed.settings
     fed.open()
     found = {split: counts(fed, split) for split in SPLITS}
-    _require_patients(fed, "test")
+    require_patients(fed, "test")
     if settings.private:
         predictor = _train(fed)
         cut, evaluation = evaluate_privately(fed, predictor)
@@ -85,13 +85,13 @@ def fit(fed: Federation) -> tuple[Predictor, float | None]:
 
 
 def _train(fed: Federation) -> Predictor:
-    _require_patients(fed, "train")
+    require_patients(fed, "train")
     method = fed.settings.method
     name = method.private_fit if fed.settings.private else method.fit
     return pkgutil.resolve_name(f"mammofed.server.methods.{name}")(fed, TRAIN)
 
 
-def _require_patients(fed: Federation, split: Split) -> None:
+def require_patients(fed: Federation, split: Split) -> None:
     """Noisy counts prove nothing, so a private study goes on whatever they say."""
     found = counts(fed, split).patients_by_class
     if not fed.settings.private and (found >= _ENOUGH[split]).sum() < 2:

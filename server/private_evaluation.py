@@ -51,6 +51,10 @@ def evaluate_privately(fed: Federation, model: Predictor) -> tuple[float | None,
     figures = metrics.figures(bins, np.maximum(confusion, 1e-6), cut)
     # Sampling error, as if each patient's two views scored alike, and then the noise.
     variance = (metrics.influence(wide) ** 2 * (2 * wide + noise**2)).sum()
+    if np.sort(budget.counts(fed, "test").patients_by_class)[-2] < 3 * noise:
+        fed.trace.notes.append(
+            "There are too few test patients for the noisy figures to mean much."
+        )
     interval = metrics.interval(figures["auc"], variance, rarer=1)
     return cut, Evaluation({**figures, "auc_ci": list(interval)}, bins)
 
