@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mammofed.common.errors import UserError
 from mammofed.common.queries.evaluation import Count
 from mammofed.common.queries.view import View
 from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.survey import MIN_PATIENTS
+from mammofed.server.pipeline import TooFewPatients
 
 
 def usable_folds(fed: Asker, view: View, most: int, least: int = 2) -> int:
@@ -19,7 +19,7 @@ def usable_folds(fed: Asker, view: View, most: int, least: int = 2) -> int:
         counts = fed.sum_all([Count(view=view.bare.fold(folds, n, True)) for n in range(folds)])
         if np.min([own.patients_by_class[present] for own in counts]) >= MIN_PATIENTS:
             return folds
-    raise UserError(
+    raise TooFewPatients(
         f"Too few training patients for {least} folds, each of which needs {MIN_PATIENTS} of every"
         " class: add patients, lower classical.folds or select features with a filter."
     )

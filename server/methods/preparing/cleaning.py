@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mammofed.common.errors import UserError
 from mammofed.common.predictors.steps import Clip, Complete, Scale
 from mammofed.common.queries.moments import Expectation
 from mammofed.common.queries.view import View
@@ -10,6 +9,7 @@ from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.binning import quantiles
 from mammofed.server.methods.preparing.scaling import standard_scale
 from mammofed.server.methods.survey import survey
+from mammofed.server.pipeline import TooFewPatients
 
 _EM_ROUNDS, _RIDGE = 15, 1e-4
 
@@ -21,7 +21,7 @@ def completed(fed: Asker, view: View) -> View:
         return view.then(scale)
     most, identity = survey(fed, view.then(scale)).product_width, np.eye(missing.size)
     if missing.size > most:
-        raise UserError(
+        raise TooFewPatients(
             f"EM can fill in at most {most} features with these sites and patients, not"
             f' {missing.size}: extract fewer, or set classical.missing = "mean".'
         )

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mammofed.common.errors import UserError
 from mammofed.common.predictors.steps import Select
 from mammofed.common.queries.moments import Moments
 from mammofed.common.queries.nearness import Nearness, Neighbours
@@ -18,6 +17,7 @@ from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.binning import binned, information, marginals
 from mammofed.server.methods.explaining import explain_features
 from mammofed.server.methods.survey import Survey, survey
+from mammofed.server.pipeline import TooFewPatients
 
 _RESAMPLES = 10
 
@@ -62,7 +62,7 @@ def thornton(fed: Asker, view: View) -> View:
 def _nearness(fed: Asker, view: View) -> Nearness:
     found = fed.sum(Neighbours(view=view))
     if not found.rows:
-        raise UserError(
+        raise TooFewPatients(
             f"{fed.settings.classical.select} compares patients within a site, and no site has"
             " training patients of two classes: choose another classical.select."
         )
@@ -75,7 +75,7 @@ def permutation(fed: Asker, view: View) -> View:
     found = survey(fed, view)
     # With as many differently weighted sums as patients, the sums could be solved for each.
     if found.class_patients[found.present].min() < 2 * _RESAMPLES:
-        raise UserError(
+        raise TooFewPatients(
             f"permutation needs {2 * _RESAMPLES} training patients in each class:"
             ' add patients, or set classical.select = "f-test".'
         )
