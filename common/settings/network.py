@@ -28,7 +28,7 @@ class Backbone(Frozen):
 
 
 class Training(Frozen):
-    rounds: int = Field(16, ge=1, le=2000, description="Rounds of federated training.")
+    rounds: int = Field(24, ge=1, le=2000, description="Rounds of federated training.")
     epochs: int = Field(1, ge=1, le=100, description="Passes over a site's images in a round.")
     batch_size: int = Field(16, ge=2, le=1024, description="Images in a step.")
     learning_rate: float = Field(1e-3, gt=0, le=10, description="The schedule's peak, for AdamW.")
