@@ -100,6 +100,13 @@ def test_an_external_set_loses_the_patients_that_were_trained_on(named, tmp_path
         simulate([named, copy], load_settings(model="lda", **SMALL))
 
 
+def test_equal_ids_in_an_external_set_get_a_figure_without_them(named, tmp_path):
+    others = write_regions(tmp_path, 60, seed=9)
+    found = simulate([named], load_settings(model="lda", **SMALL), [others]).metrics()
+    assert found["external"]["without_shared_ids"]["auc_ci"] != found["external"]["auc_ci"]
+    assert "the id of a training patient" in found["cautions"][0]
+
+
 def test_a_site_that_tells_the_label_is_warned_of_and_small_counts_are_withheld(named, tmp_path):
     data = shutil.copytree(named, tmp_path / "data")
     rewritten(data, site=lambda n: "clinic" if n % 2 == 0 or n in (1, 3, 5) else "screening")
