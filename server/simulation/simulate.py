@@ -13,7 +13,7 @@ from mammofed.common.terminal import say
 from mammofed.server.budget import counts
 from mammofed.server.evaluation import evaluate, evaluate_sites
 from mammofed.server.federation import Federation
-from mammofed.server.pipeline import Outcome, run_study
+from mammofed.server.pipeline import Outcome, require_patients, run_study
 from mammofed.server.results import Result
 from mammofed.server.simulation import analyses, comparisons, faults
 from mammofed.server.simulation.analyses import Bench
@@ -32,6 +32,8 @@ def simulate(data: Sequence[Path], settings: Settings, external: Sequence[Path] 
     notes = simulated_policy(settings, len(sites))[1]
     for note in (*cautions, *notes):
         say(note)
+    if settings.private:
+        federate(_require_enough, settings.without_privacy(), sites, cache)
     say(f"Training {settings.model} across {len(sites)} sites.")
     outcome = federate(run_study, settings, sites, cache)
     outcome.trace.notes.extend(notes)
@@ -42,6 +44,12 @@ def simulate(data: Sequence[Path], settings: Settings, external: Sequence[Path] 
     for caution in result.cautions[len(cautions) :]:
         say(caution)
     return replace(result, seconds=time.monotonic() - started)
+
+
+def _require_enough(fed: Federation) -> None:
+    """A private study cannot refuse on its noisy counts, but the simulator has the exact ones."""
+    require_patients(fed, "train")
+    require_patients(fed, "test")
 
 
 def _made_exact(result: Result, sites: Sites, cache: Cache) -> Result:

@@ -80,6 +80,7 @@ def test_density_has_four_classes(regions, tmp_path):
         (60, "malignant", ["--task", "cancer"], "task cannot be 'cancer'"),
         (60, "maybe", [], "'maybe'"),
         (60, "benign", [], "Too few patients for the malignancy task"),
+        (60, "benign", ["--epsilon", "3"], "Too few patients for the malignancy task"),
         (8, "malignant", [], "Too few patients"),
     ],
 )

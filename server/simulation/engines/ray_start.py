@@ -3,6 +3,7 @@
 import os
 import site
 import socket
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
@@ -54,4 +55,5 @@ def _initialise(address: str) -> None:
 
     if not ray.is_initialized():
         say("Starting Ray." if address == "local" else f"Joining the Ray cluster at {address}.")
-        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level="ERROR")
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Ray's tips
+            ray.init(address, include_dashboard=False, log_to_driver=False, logging_level="ERROR")
