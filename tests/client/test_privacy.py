@@ -9,8 +9,7 @@ from scipy import stats
 from mammofed.client import privacy
 from mammofed.client.answers.private import clipped_answer
 from mammofed.common import wire
-from mammofed.common.errors import UserError
-from mammofed.common.messages import Ask, Reply, Request
+from mammofed.common.messages import Ask, Open, Reply, Request
 from mammofed.common.predictors.linear import Linear
 from mammofed.common.predictors.steps import Bin
 from mammofed.common.privacy import plan
@@ -106,5 +105,7 @@ def test_only_bounded_sums_within_the_budget_are_answered():
 
 def test_delta_must_be_below_one_over_the_cohort():
     options = PRIVATE | {"privacy": {"epsilon": 3, "delta": 0.01}}
-    with pytest.raises(UserError, match="delta is not below"):
-        on_table(lambda fed: fed.open(), *skewed_table(rows=600), **options)
+    with table_sites(*skewed_table(rows=600), **options) as (study, gates):
+        reply = gates["site-1"].respond(wire.encode(Request(body=Open(study=study))))
+        assert wire.decode(Reply, reply).refusal == "POLICY"
+        assert "delta is not below" in str(gates["site-1"].last_error)
