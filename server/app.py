@@ -4,8 +4,32 @@ from collections.abc import Callable, Mapping, Sequence
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
+from flwr.supercore.run import Run
 
 from mammofed.server.federation import Transport
+
+
+class OneRunGrid(Grid):
+    """The part of Flower's Grid that does not depend on how messages travel."""
+
+    _run: Run
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
 
 def server_app(job: Callable[[Transport], None], nodes: Mapping[str, int]) -> ServerApp:

@@ -15,23 +15,21 @@ from flwr.app import Context, Message, RecordDict
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
-from flwr.serverapp import Grid
 from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NOOP_FEDERATION_ID, TaskType
 from flwr.supercore.object_store import ObjectStoreFactory
-from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.federation import NoOpFederationManager
 
 from mammofed.common.enrolment import HEARTBEAT_SECONDS
 from mammofed.common.study import Study
-from mammofed.server.app import server_app
+from mammofed.server.app import OneRunGrid, server_app
 from mammofed.server.coordinator.registry import Registry, Site
 from mammofed.server.federation import Transport
 
 _SWEEP_BYTES = 32 << 20
 
 
-class SuperLink(Grid):
+class SuperLink(OneRunGrid):
     def __init__(self, registry: Registry) -> None:
         logging.getLogger("flwr").setLevel(logging.CRITICAL)  # it logs every message
         self.factory = LinkStateFactory(
@@ -97,23 +95,6 @@ class SuperLink(Grid):
     def reply_arrived(self) -> None:
         with self._replied:
             self._replied.notify_all()
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> Iterable[int]:
         return self._state.get_nodes(self._run.run_id)

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from mammofed.common.catalog import STEPS
 from mammofed.common.queries.evaluation import Count
 from mammofed.common.queries.view import View
 from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.survey import MIN_PATIENTS
 from mammofed.server.pipeline import TooFewPatients
+
+SEARCH_FOLDS = 5
 
 
 def usable_folds(fed: Asker, view: View, most: int, least: int = 2) -> int:
@@ -23,3 +26,12 @@ def usable_folds(fed: Asker, view: View, most: int, least: int = 2) -> int:
         f"Too few training patients for {least} folds, each of which needs {MIN_PATIENTS} of every"
         " class: add patients, lower classical.folds or select features with a filter."
     )
+
+
+def search_folds(fed: Asker, view: View) -> list[View]:
+    """The folds in which the study's selector tries subsets of features, if it does."""
+    selector = STEPS["select"].get(fed.settings.classical.select)
+    if selector is None or "losses" not in selector.asks:
+        return []
+    folds = usable_folds(fed, view, SEARCH_FOLDS)
+    return [view.fold(folds, number, inside=True) for number in range(folds)]

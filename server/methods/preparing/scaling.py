@@ -9,6 +9,7 @@ from mammofed.common.predictors.steps import Elementwise, Scale
 from mammofed.common.queries.moments import Moments, Sums
 from mammofed.common.queries.view import View
 from mammofed.server.methods.asking import Asker
+from mammofed.server.methods.folds import search_folds
 from mammofed.server.methods.survey import MIN_PATIENTS, study_folds
 
 _FLOOR = 1e-4  # about the least deviation that fixed-point sums of squares resolve
@@ -27,7 +28,9 @@ def standard_scale(fed: Asker, view: View) -> tuple[Scale, NDArray[Any]]:
     of size, and each of two more removes the rounding of the one before.
     """
     present = Elementwise(function="present")
-    cells = [own.then(present) for own in study_folds(fed, view) or [view]]
+    cells = [
+        own.then(present) for own in (study_folds(fed, view) or [view]) + search_folds(fed, view)
+    ]
     everyone, *by_patient = fed.sum_all(
         [
             Moments(view=view.then(present), second="none", by_class=False),

@@ -20,13 +20,13 @@ from mammofed.common.queries.moments import Moments
 from mammofed.common.queries.view import View
 from mammofed.server.methods.asking import Asker
 from mammofed.server.methods.classifiers.gaussian import Gaussians
-from mammofed.server.methods.folds import usable_folds
+from mammofed.server.methods.folds import SEARCH_FOLDS, usable_folds
 from mammofed.server.methods.preparing.filters import selected
 from mammofed.server.methods.preparing.redundancy import f_over_correlation
 from mammofed.server.methods.survey import narrowed, products, survey
 
 Subset = tuple[int, ...]
-_FOLDS, _POOL, _SUBSETS = 5, 48, 1024
+_POOL, _SUBSETS = 48, 1024
 _POPULATION, _GENERATIONS = 32, 15
 
 
@@ -93,7 +93,7 @@ def _genetic(judge: _Judge, keep: int) -> Subset:
 
 def _wrap(search: Callable[[_Judge, int], Subset], diverse: bool, fed: Asker, view: View) -> View:
     """The pool is the best features by the F-test, or if `diverse` by mRMR."""
-    keep, folds = fed.settings.classical.keep, usable_folds(fed, view, _FOLDS)
+    keep, folds = fed.settings.classical.keep, usable_folds(fed, view, SEARCH_FOLDS)
     view, found = narrowed(fed, view) if diverse else (view, survey(fed, view))
     size = max(min(_POOL, found.room, found.patients // (2 * folds)), 1)
     if diverse:

@@ -5,9 +5,10 @@ from typing import Protocol
 from uuid import uuid4
 
 from flwr.app import Context, Message, RecordDict
-from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
+
+from mammofed.server.app import OneRunGrid
 
 _RUN = COORDINATOR = 1
 
@@ -35,27 +36,10 @@ def identify() -> None:
     TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = _RUN, _RUN, COORDINATOR
 
 
-class DirectGrid(Grid):
+class DirectGrid(OneRunGrid):
     def __init__(self, host: Host) -> None:
         self._host, self._run = host, Run.create_empty(_RUN)
         self._replies: dict[str, Message] = {}
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> Iterable[int]:
         return list(self._host.nodes.values())

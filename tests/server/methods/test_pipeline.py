@@ -112,6 +112,14 @@ def test_a_feature_that_one_patient_has_enters_no_sum():
     assert len(digests) == 1 and "1 features were left out" in found.trace.notes[0]
 
 
+@pytest.mark.parametrize(("select", "left_out"), [("f-test", False), ("forward", True)])
+def test_a_feature_that_is_rare_within_a_wrappers_folds_is_left_out(select, left_out):
+    x, y, site, split = skewed_table()
+    x[np.flatnonzero((y == 1) & (split == "train"))[4:], 0] = np.nan
+    found = on_table(run_study, x, y, site, split, classical={"select": select})
+    assert any("1 features were left out" in note for note in found.trace.notes) == left_out
+
+
 def test_with_folds_no_product_is_wider_than_half_a_folds_patients():
     found = on_table(run_study, *skewed_table(rows=300, width=60), classical={"folds": 5})
     assert len(found.model.predictor.weight) <= found.counts["train"].patients / 5 / 2
