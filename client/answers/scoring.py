@@ -1,7 +1,6 @@
 """Running a coordinator's model on a site's rows."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,12 +15,7 @@ from mammofed.common.predictors.blend import Blend
 from mammofed.common.predictors.network import Network
 from mammofed.common.settings import Settings
 
-T = TypeVar("T")
-_KEPT_LOGITS = 64
-
-# Calibration and evaluation ask about the same networks and rows several times.
-_logits: WeakKeyDictionary[Dataset, dict[object, NDArray[Any]]] = WeakKeyDictionary()
-_own: WeakKeyDictionary[Dataset, dict[object, Network]] = WeakKeyDictionary()
+_own: WeakKeyDictionary[Dataset, dict[str, Network]] = WeakKeyDictionary()
 
 
 def admit(network: Network, settings: Settings) -> None:
@@ -40,27 +34,16 @@ def logits_at_site(model: Predictor, rows: Rows) -> NDArray[Any]:
         return model.combine([logits_at_site(member, rows) for member in model.members])
     if not isinstance(model, Network):
         return model.logits(rows)
-    network, dataset = model, rows.dataset
-    admit(network, dataset.settings)
-    if dataset.settings.private:  # asked patient by patient, which a digest each would slow
-        return network.logits(rows)
-    digest = wire.digest(network)
-
-    def scored() -> NDArray[Any]:
-        if not (network.local and local_models.has_own(dataset)):
-            return network.logits(rows)
-        kept, most = _own.setdefault(dataset, {}), dataset.settings.training.networks
-        return _kept(kept, digest, lambda: local_models.adapted(network, dataset), most).logits(
-            rows
-        )
-
-    key = digest, rows.index.tobytes()
-    return _kept(_logits.setdefault(dataset, {}), key, scored, _KEPT_LOGITS)
+    admit(model, rows.dataset.settings)
+    if model.local and local_models.has_own(rows.dataset):
+        return _own_copy(model, rows.dataset).logits(rows)
+    return model.logits(rows)
 
 
-def _kept(store: dict[object, T], key: object, compute: Callable[[], T], most: int) -> T:
-    if key not in store:
-        if len(store) >= most:
-            del store[next(iter(store))]
-        store[key] = compute()
-    return store[key]
+def _own_copy(network: Network, dataset: Dataset) -> Network:
+    kept, digest = _own.setdefault(dataset, {}), wire.digest(network)
+    if digest not in kept:
+        if len(kept) >= dataset.settings.training.networks:
+            del kept[next(iter(kept))]
+        kept[digest] = local_models.adapted(network, dataset)
+    return kept[digest]
