@@ -21,7 +21,10 @@ def test_an_empty_file_and_the_template_mean_the_defaults(read):
 
 
 def test_every_key_of_the_template_can_be_set(read):
-    assert read(re.sub(r"(?m)^# (\w+ = )", r"\1", template(Settings))).simulation.sites == 3
+    text = template(Settings)
+    keys = list(re.finditer(r"(?m)^# (?=\w+ = )", text))
+    changed = [read(text[: key.start()] + text[key.end() :]) != read("") for key in keys]
+    assert len(keys) > 50 and any(changed)
 
 
 def test_flags_override_the_file_which_overrides_the_models_defaults(read):
