@@ -19,12 +19,20 @@ _TEST_BINS = 8
 
 
 def survey(fed: Federation, model: Predictor) -> NDArray[Any]:
-    """Validation scores, each wide bin spread evenly over the fine ones that it covers."""
+    """Validation scores, each wide bin spread evenly over the fine ones that it covers.
+
+    Noise alone could put a class's median anywhere. So the more noise, the more is mixed in of
+    where a calibrated model's scores lie: around the log odds of the class in training.
+    """
     odds = np.array([-8, -5, -3.5, -2.4, -1.6, -1, -0.5, 0, 0.5, 1, 1.6, 2.4, 4])
     starts = np.array([0, *np.searchsorted(metrics.edges(), odds)])
-    wide = _cleaned(_ask(fed, VALIDATION, model, starts)[0])
+    wide, _, noise = _ask(fed, VALIDATION, model, starts)
     widths = np.diff([*starts, metrics.BINS])
-    return np.repeat(wide / widths, widths, axis=2)
+    patients = budget.counts(fed, "train").patients_by_class
+    balanced = fed.settings.method.family == "network"
+    centres = metrics.log_odds(np.log(patients)[None] * (not balanced))
+    expected = np.diff(metrics.probability(2 * (metrics.edges() - centres.T)))[:, None]
+    return np.repeat(_cleaned(wide) / widths, widths, axis=2) + 15 * noise * expected
 
 
 def private_cut(surveyed: NDArray[Any]) -> float | None:
