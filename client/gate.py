@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from mammofed.client.answers import ANSWERS
-from mammofed.client.answers.private import check_private, private_answer
+from mammofed.client.answers.private import private_answer
 from mammofed.client.dataset import Dataset
 from mammofed.client.ledger import Ledger
 from mammofed.client.memory import Memory
@@ -19,6 +19,7 @@ from mammofed.common import masking, wire
 from mammofed.common.backbones import backbone_path, keep_backbone
 from mammofed.common.errors import Code, Refused
 from mammofed.common.messages import MAX_MESSAGE_BYTES, Ask, Close, Open, Reply, Request
+from mammofed.common.privacy import allowed_queries
 from mammofed.common.queries import AnyQuery
 from mammofed.common.queries.training import Train
 from mammofed.common.study import Study
@@ -118,10 +119,10 @@ class Gate:
 
     def _check_within(self, study: Study, ask: Ask) -> None:
         settings, roster = study.settings, set(ask.roster)
-        allowed = (*settings.method.queries, *(["reference"] if settings.private else []))
+        allowed = allowed_queries(settings)
         for query in ask.queries:
-            if settings.private:
-                check_private(query)
+            if settings.private and not query.bound and query.kind not in ("train", "reference"):
+                raise Refused(Code.OUTSIDE_STUDY, "the study is private and the query has no bound")
             if query.kind not in allowed:
                 raise Refused(Code.OUTSIDE_STUDY, f"{settings.model} asks no {query.kind} query")
             if query.view.split != "train" and query.kind in ("train", "gradient"):

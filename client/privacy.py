@@ -14,8 +14,6 @@ from mammofed.client.dataset import Rows
 
 log = logging.getLogger(__name__)
 
-# The kinds of query whose answer is a plain sum over patients. No other can be bounded.
-ADDITIVE = frozenset({"count", "moments", "gradient", "leaves", "score"})
 # Contributions are cut a little short of the bound, which more than covers rounding in their sum.
 _MARGIN = 1 - 1e-4
 _GRID = 256  # cells to a deviation of noise

@@ -3,6 +3,7 @@
 Noise is given as a multiplier: its deviation over the most that one patient can move the answer.
 """
 
+import logging
 import math
 import warnings
 from collections import Counter
@@ -13,6 +14,8 @@ from mammofed.common.queries.base import Bound
 from mammofed.common.schema import Frozen
 from mammofed.common.settings import Settings
 
+# The kinds of query whose answer is a plain sum over patients. No other can be bounded.
+ADDITIVE = frozenset({"count", "moments", "gradient", "leaves", "score"})
 # Of a network study's budget, the part for counts and evaluation. The rest pays for DP-SGD.
 _SUMS_PART = 0.2
 
@@ -43,6 +46,15 @@ class Plan(Frozen):
     def deviation(self, bound: Bound) -> float:
         """Of the noise that one site adds to each value of an answer."""
         return bound.clip * self.sums.noise / math.sqrt(bound.share)
+
+
+def allowed_queries(settings: Settings) -> tuple[str, ...]:
+    """The kinds of query that a site answers in the study, and shows before approval."""
+    kinds = settings.method.queries
+    if not settings.private:
+        return kinds
+    public = () if settings.method.family == "network" else ("reference",)
+    return (*(kind for kind in kinds if kind in ADDITIVE or kind == "train"), *public)
 
 
 def steps_per_round(settings: Settings) -> int:
@@ -93,7 +105,11 @@ def epsilon(mechanisms: tuple[Gaussian, ...], delta: float) -> float:
     """The upper bound of Opacus's PRV accountant on all the mechanisms together."""
     if not mechanisms:
         return 0.0
+    # Importing Opacus sets up the root logger, unless that has a handler.
+    logging.root.addHandler(placeholder := logging.NullHandler())
     from opacus.accountants import PRVAccountant
+
+    logging.root.removeHandler(placeholder)
 
     # Unsampled Gaussians compose exactly into one, which keeps a long history quick.
     precision = sum(m.steps / m.noise**2 for m in mechanisms if m.sample_rate == 1)

@@ -9,17 +9,9 @@ from mammofed.client import privacy
 from mammofed.client.answers import ANSWERS
 from mammofed.client.answers.training import train_privately
 from mammofed.client.dataset import Rows
-from mammofed.common.errors import Code, Refused
 from mammofed.common.privacy import plan
 from mammofed.common.queries import AnyQuery
 from mammofed.common.queries.training import Train
-
-
-def check_private(query: AnyQuery) -> None:
-    if query.kind not in ("train", "reference") and (
-        query.kind not in privacy.ADDITIVE or query.bound is None
-    ):
-        raise Refused(Code.OUTSIDE_STUDY, f"this {query.kind} query cannot be made private")
 
 
 def clipped_answer(query: AnyQuery, rows: Rows) -> NDArray[Any]:
@@ -28,7 +20,7 @@ def clipped_answer(query: AnyQuery, rows: Rows) -> NDArray[Any]:
 
 
 def private_answer(query: AnyQuery, rows: Rows) -> NDArray[Any]:
-    """For a query that has passed `check_private` and been charged."""
+    """For a query that the gate has admitted and charged."""
     if query.kind == "reference":
         return ANSWERS[query.kind](query, rows)
     if isinstance(query, Train):

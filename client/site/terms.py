@@ -32,7 +32,7 @@ def terms(study: Study, name: str, policy: Policy) -> Iterator[str]:
     for change in _changes(settings.model_dump(mode="json", exclude={"simulation"}), defaults):
         yield f"  Setting: {change}"
     yield "What will leave this site"
-    for kind in method.queries:
+    for kind in privacy.allowed_queries(settings):
         release, words = QUERIES[kind]
         if kind == "summary":
             how = f"under this site's name, at most {policy.max_summaries} times"

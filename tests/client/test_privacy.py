@@ -12,7 +12,7 @@ from mammofed.common import wire
 from mammofed.common.messages import Ask, Open, Reply, Request
 from mammofed.common.predictors.linear import Linear
 from mammofed.common.predictors.steps import Bin
-from mammofed.common.privacy import plan
+from mammofed.common.privacy import ADDITIVE, plan
 from mammofed.common.queries.base import Bound
 from mammofed.common.queries.counts import Leaves
 from mammofed.common.queries.evaluation import Count, Score, Spread, Summary
@@ -43,7 +43,7 @@ QUERIES = [
 
 
 def test_every_additive_kind_is_tested_here():
-    assert {query.kind for query in QUERIES} == privacy.ADDITIVE
+    assert {query.kind for query in QUERIES} == ADDITIVE
 
 
 @pytest.fixture(scope="module", params=[1, 24])
