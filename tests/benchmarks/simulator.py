@@ -1,6 +1,6 @@
 """The local engine beside stock Flower simulation: start-up, and the overhead of a round.
 
-    pip install "mammofed[ray]"
+    pip install ".[ray]"
     python tests/benchmarks/simulator.py
 
 Both get the same ClientApp, which hands back 1 kB. Start-up runs from the call of the engine to the

@@ -34,7 +34,9 @@ def quiet_environment(cache: Path) -> dict[str, str]:
 def start_ray(cache: Path) -> None:
     """Join the cluster at RAY_ADDRESS, or start one here. It serves until this process ends."""
     if find_spec("ray") is None:
-        raise UserError('The ray engine needs Ray: pip install "mammofed[ray]".')
+        raise UserError(
+            'The ray engine needs Ray: in mammofed\'s folder, run pip install ".[ray]".'
+        )
     address = os.environ.get("RAY_ADDRESS") or "local"
     environment = quiet_environment(cache) if address == "local" else {}
     try:
