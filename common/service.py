@@ -1,9 +1,7 @@
 """What the two long-running commands share."""
 
-import ctypes
 import logging
 import os
-import platform
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mammofed.common.allocator import reuse_memory
 from mammofed.common.errors import UserError
 from mammofed.common.terminal import printable
 
@@ -37,17 +36,6 @@ def service(folder: Path, command: str) -> Iterator[None]:
     reuse_memory()
     with held:
         yield
-
-
-def reuse_memory() -> None:
-    """Have glibc keep large freed blocks for the next message.
-
-    By default it maps each afresh, and the page faults take three quarters of a large round.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-        for option, value in {trim_threshold: 1 << 30, mmap_max: 0, arena_max: 1}.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def is_running(folder: Path) -> bool:

@@ -1,7 +1,5 @@
 """The fast path: the best device and precision at hand, with channels last."""
 
-import ctypes
-import platform
 from functools import cache
 from typing import Any, TypeVar
 
@@ -9,25 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from mammofed.common.allocator import reuse_memory
+
 M = TypeVar("M", bound=torch.nn.Module)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @cache
 def device() -> torch.device:
-    _reuse_memory()
+    reuse_memory()
     if not torch.cuda.is_available():
         return torch.device("cpu")
     torch.backends.cudnn.deterministic = True
     return torch.device("cuda")
-
-
-def _reuse_memory() -> None:
-    """glibc hands large freed blocks back, and faulting them in again takes a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 @cache

@@ -19,10 +19,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mammofed.common.allocator import reuse_memory
 from mammofed.common.predictors.network import Network
 from mammofed.common.queries.training import Train
 from mammofed.common.queries.view import TRAIN
-from mammofed.common.service import reuse_memory
 from mammofed.server.coordinator.serving import bind
 from mammofed.server.federation import Federation
 from mammofed.server.journal import Journal
