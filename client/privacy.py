@@ -1,8 +1,10 @@
 """The Gaussian mechanism: bound each patient, add up, add noise."""
 
 import logging
+import os
 import secrets
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +46,7 @@ def bounded_sum(answer: Callable[[Rows], NDArray[Any]], rows: Rows, clip: float)
     return total
 
 
-def add_noise(values: NDArray[Any], deviation: float, random: np.random.Generator) -> None:
+def add_noise(values: NDArray[Any], deviation: float) -> None:
     """Add Gaussian noise to flat `values` in place, and round to a public grid.
 
     Which floating-point numbers a sampler can reach depends on the value that it is added to, and
@@ -52,8 +54,17 @@ def add_noise(values: NDArray[Any], deviation: float, random: np.random.Generato
     the same cells can be reached whatever the value, and rounding costs no privacy.
     """
     cell = deviation / _GRID
-    for start in range(0, values.size, _CHUNK):
-        part = values[start : start + _CHUNK]
-        noisy = random.normal(scale=_GRID, size=part.size)
-        noisy += np.divide(part, cell, dtype=np.float64)
-        np.multiply(np.rint(noisy, out=noisy), cell, out=part, casting="same_kind")
+
+    def fill(block: NDArray[Any]) -> None:
+        random = generator()
+        for start in range(0, block.size, _CHUNK):
+            part = block[start : start + _CHUNK]
+            noisy = random.standard_normal(part.size)
+            noisy *= _GRID
+            noisy += np.multiply(part, 1 / cell, dtype=np.float64)
+            np.multiply(np.rint(noisy, out=noisy), cell, out=part, casting="same_kind")
+
+    # Noise for a network's millions of weights would else take a third of a small step.
+    blocks = np.array_split(values, min(os.cpu_count() or 1, 1 + values.size // (16 * _CHUNK)))
+    with ThreadPoolExecutor(len(blocks)) as pool:
+        list(pool.map(fill, blocks))

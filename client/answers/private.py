@@ -30,5 +30,5 @@ def private_answer(query: AnyQuery, rows: Rows) -> NDArray[Any]:
         clipped_answer(query, rows),
         plan(rows.dataset.settings).deviation(query.bound),
     )
-    privacy.add_noise(total, deviation, privacy.generator())
+    privacy.add_noise(total, deviation)
     return total

@@ -59,7 +59,7 @@ def train_privately(query: Train, rows: Rows) -> NDArray[Any]:
 
     def add_noise(total: NDArray[Any]) -> None:
         nonlocal moved
-        privacy.add_noise(total, steps.noise, random)
+        privacy.add_noise(total, steps.noise)
         if pull:  # a function of the earlier noisy sums alone
             total += pull * moved
             moved = moved - rate * total

@@ -134,8 +134,9 @@ class PrivateTrainer:
 
 
 def _pass_size(pixels: NDArray[Any]) -> int:
-    """How many patients with such images share a pass."""
-    return max(1, min(_IMAGES_A_PASS // len(pixels), _PIXELS_A_PASS // pixels.size))
+    """How many patients with such images share a pass: a power of two, which suits the kernels."""
+    most = max(1, min(_IMAGES_A_PASS // len(pixels), _PIXELS_A_PASS // pixels.size))
+    return 1 << most.bit_length() - 1
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def ours(pixels, views):
     trainer = PrivateTrainer(frozen(resnet(), "resnet18", 2), "all")
     groups = np.split(pixels, len(pixels) // views)
     patients = [Patient(Images(group), np.zeros(views, int), 1.0) for group in groups]
-    noise = partial(privacy.add_noise, deviation=1, random=privacy.generator())
+    noise = partial(privacy.add_noise, deviation=1)
     return lambda: trainer.step(patients, noise, 1e-5)
 
 
@@ -75,6 +75,22 @@ def opacus(pixels, mode):
     return step
 
 
+def plain(pixels):
+    """Training with no privacy at all, which no private method can be expected to beat."""
+    model = resnet().eval().to(memory_format=torch.channels_last)
+    optimiser = torch.optim.SGD(model.parameters(), 1e-5)
+    x, y = device.as_input(pixels), torch.zeros(len(pixels), dtype=torch.long)
+
+    def step():
+        with device.autocast():
+            loss = torch.nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
+
+
 def out_of_place(block, x):
     inner = block.bn2(block.conv2(block.act1(block.bn1(block.conv1(x)))))
     return block.act2(inner + (x if block.downsample is None else block.downsample(x)))
@@ -83,7 +99,10 @@ def out_of_place(block, x):
 def measure(who, size, batch):
     warnings.simplefilter("ignore")
     pixels = np.random.default_rng(0).integers(65536, size=(batch, size, size), dtype=np.uint16)
-    step = ours(pixels, int(who)) if who.isdigit() else opacus(pixels, who)
+    if who == "plain":
+        step = plain(pixels)
+    else:
+        step = ours(pixels, int(who)) if who.isdigit() else opacus(pixels, who)
     seconds = []
     for _ in range(3):
         start = time.perf_counter()
@@ -95,7 +114,7 @@ def measure(who, size, batch):
 
 def main():
     names = {"hooks": "Opacus hooks", "ghost": "Opacus ghost"}
-    names |= {str(n): f"mammofed, {n} a patient" for n in (1, 2, 4)}
+    names |= {str(n): f"mammofed, {n} a patient" for n in (1, 2)} | {"plain": "No privacy"}
     print(f"bfloat16: {device.has_bf16()}; threads: {torch.get_num_threads()}\n")
     print("| Pixels | Batch | Method | Images/s | Against the faster Opacus | Peak GB |")
     print("|---|---|---|---|---|---|")

@@ -79,12 +79,12 @@ def test_each_site_adds_noise_of_the_declared_size():
 
 
 def test_noise_is_gaussian_fresh_and_on_a_grid_that_ignores_the_value():
-    draws = [np.full(200_000, value) for value in (0.0, 1e-9)]
+    draws = [np.full(1_200_000, value) for value in (0.0, 1e-9)]
     for values in draws:
-        privacy.add_noise(values, 2.0, privacy.generator())
+        privacy.add_noise(values, 2.0)
         assert stats.kstest(values, "norm", args=(0, 2)).statistic < 0.01
         assert np.array_equal(values * 128, np.rint(values * 128))
-    assert abs(np.corrcoef(*draws)[0, 1]) < 0.02
+    assert np.abs(np.corrcoef(np.reshape(draws, (4, -1))) - np.eye(4)).max() < 0.02
 
 
 def test_only_bounded_sums_within_the_budget_are_answered():
