@@ -1,9 +1,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+from mammofed.client import privacy
 from support import write_regions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -15,6 +17,15 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MAMMOFED_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_noise():
+    """A test draws the same privacy noise on every run, unless it calls `undo` on this."""
+    with pytest.MonkeyPatch.context() as patch:
+        parent = np.random.default_rng(0)
+        patch.setattr(privacy, "generator", lambda: parent.spawn(1)[0])
+        yield patch
 
 
 @pytest.fixture(scope="session")

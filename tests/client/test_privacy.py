@@ -78,7 +78,8 @@ def test_each_site_adds_noise_of_the_declared_size():
     assert noise.std() == pytest.approx(declared * 4**0.5, rel=0.07)
 
 
-def test_noise_is_gaussian_fresh_and_on_a_grid_that_ignores_the_value():
+def test_noise_is_gaussian_fresh_and_on_a_grid_that_ignores_the_value(seeded_noise):
+    seeded_noise.undo()
     draws = [np.full(1_200_000, value) for value in (0.0, 1e-9)]
     for values in draws:
         privacy.add_noise(values, 2.0)

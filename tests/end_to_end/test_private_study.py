@@ -32,7 +32,8 @@ def test_a_private_study_learns_and_reports_exact_beside_noisy(model, settings, 
     assert all("summary" not in kinds for kinds in found["released"].values())
 
 
-def test_a_private_network_is_trained_audited_and_not_repeatable(settings, regions):
+def test_a_private_network_is_trained_audited_and_not_repeatable(settings, regions, seeded_noise):
+    seeded_noise.undo()
     audited, again = (
         simulate([regions], settings("resnet18", epsilon=3, layers="all", audit=audit))
         for audit in (True, False)
