@@ -65,7 +65,7 @@ def test_a_local_ray_is_given_no_reason_to_look_outside(tmp_path):
 
 def test_without_ray_the_extra_is_named(regions, monkeypatch):
     monkeypatch.setattr(ray_start, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"mammofed\[ray\]"):
+    with pytest.raises(UserError, match=r"pip install .*\[ray\]"):
         api.simulate(regions, model="lda", engine="ray")
 
 
